@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The editable install links each file, so a new file needs a new install.
+SOURCES := $(shell find models mining agents app -type f -not -path '*/__pycache__/*' | sort)
+INSTALLED := .venv/installed-$(firstword $(shell echo $(SOURCES) | cksum))
+
+.PHONY: install demo test lint
+install: $(INSTALLED)
+
+demo: install
+	@exec $(BIN)/lagrules demo
+
+test: install
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q uv
+
+$(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -c requirements-dev.txt -e '.[dev]' \
+		--reinstall-package lagrules --config-settings-package lagrules:editable_mode=strict
+	@rm -f .venv/installed-* && touch $@

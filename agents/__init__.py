@@ -1,0 +1,1 @@
+"""The Faust app and everything else that speaks to Kafka."""

@@ -1,0 +1,1 @@
+"""A one-node Apache Kafka for demos and tests, run without Docker."""

@@ -1,0 +1,1 @@
+"""One module a command; `lagrules.cli` finds them by name."""

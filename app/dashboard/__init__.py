@@ -1,0 +1,1 @@
+"""The web page, live from the topics or as one file."""

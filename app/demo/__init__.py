@@ -1,0 +1,1 @@
+"""A simulated freeway, run through the real pipeline."""

@@ -1,0 +1,1 @@
+"""Flow exports to rules: their readers and the Python API."""

@@ -1,0 +1,1 @@
+"""What commands share: options, tables, notes and progress."""

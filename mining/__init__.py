@@ -1,0 +1,1 @@
+"""Alignment and mining, with no I/O, clock, Kafka or asyncio."""

@@ -1,0 +1,106 @@
+"""Readings to events. Files and the synchronizer both come through here, so they cannot disagree."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lagrules.models.events import MISSING, Events
+from lagrules.models.readings import Readings
+from lagrules.models.settings import Settings
+
+
+class Verdicts(NamedTuple):
+    """Row numbers of readings. A row in neither list repeats an earlier one, or has no value beside one that has."""
+
+    kept: NDArray[np.intp]
+    """The first value for each sensor and time, ordered by sensor and then time."""
+    conflicts: NDArray[np.intp]
+
+
+def first_values(readings: Readings) -> Verdicts:
+    """For one sensor and time the first value wins, and a different one after it is a conflict."""
+    order = _by_sensor_and_time(readings)
+    first = _run_starts(readings.sensor[order], readings.time_ms[order])
+    if first.all():
+        return Verdicts(order, order[:0])
+    blank = readings.blank
+    run = np.cumsum(first) - 1
+    order = order[np.lexsort((blank[order], run))]
+    kept = order[first]
+    values, winners = readings.values[order], readings.values[kept[run]]
+    same = ((values == winners) | (np.isnan(values) & np.isnan(winners))).all(axis=1)
+    return Verdicts(kept, np.sort(order[~same & ~blank[order]]))
+
+
+def align(readings: Readings, settings: Settings) -> Events:
+    """The events of `readings`: within a tick numbers are averaged and then classed, and of states the latest wins."""
+    readings = readings[first_values(readings).kept]
+    if (blank := readings.blank).any():
+        readings = readings[~blank]
+    if not len(readings):
+        return Events.empty(readings.sensors)
+    tick = settings.grid.tick_of(readings.time_ms)
+    starts = np.flatnonzero(_run_starts(readings.sensor, tick))
+    sensor, tick = readings.sensor[starts], tick[starts]
+    if readings.measures:
+        states, code = _classify(readings, sensor, _means(readings.values, starts), settings)
+    else:
+        states, code = readings.states, readings.values[np.append(starts[1:], len(readings)) - 1, 0].astype(np.int16)
+    ticks, row = _distinct(tick)
+    codes = np.full((len(ticks), len(readings.sensors)), MISSING, np.int16)
+    codes[row, sensor] = code
+    return Events(readings.sensors, states, ticks, codes)[(codes != MISSING).any(axis=1)]
+
+
+def _by_sensor_and_time(readings: Readings) -> NDArray[np.intp]:
+    # Most input is already in order of time for each sensor, and a radix sort on the sensor alone finishes the job.
+    order = np.argsort(readings.sensor.astype(np.uint16), kind="stable")
+    sensor, time_ms = readings.sensor[order], readings.time_ms[order]
+    if ((sensor[1:] > sensor[:-1]) | ((sensor[1:] == sensor[:-1]) & (time_ms[1:] >= time_ms[:-1]))).all():
+        return order
+    return np.lexsort((readings.time_ms, readings.sensor))
+
+
+def _run_starts(sensor: NDArray[np.int32], when: NDArray[np.int64]) -> NDArray[np.bool_]:
+    starts = np.ones(len(sensor), np.bool_)
+    starts[1:] = (sensor[1:] != sensor[:-1]) | (when[1:] != when[:-1])
+    return starts
+
+
+def _distinct(tick: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
+    """Ticks in rising order that include all of `tick`, and the place of each among them."""
+    first, last = tick.min(), tick.max()
+    if last - first < len(tick):
+        return np.arange(first, last + 1), tick - first
+    return np.unique(tick, return_inverse=True)
+
+
+def _means(values: NDArray[np.float64], starts: NDArray[np.intp]) -> NDArray[np.float64]:
+    if len(starts) == len(values):
+        return values
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore", over="ignore"):
+        means: NDArray[np.float64] = np.add.reduceat(np.where(known, values, 0), starts) / np.add.reduceat(
+            known, starts, dtype=np.int64
+        )
+    return means
+
+
+def _classify(
+    readings: Readings, sensor: NDArray[np.int32], means: NDArray[np.float64], settings: Settings
+) -> tuple[tuple[str, ...], NDArray[np.int16]]:
+    combination = np.zeros(len(sensor), np.int16)
+    for measure, classes in settings.states.items():
+        cuts = np.array([classes.by_sensor.get(name, classes.cuts) for name in readings.sensors])
+        # A mean that is on a cut on paper, such as that of 0.1, 0.2 and 0.15, can fall a rounding error short of it.
+        cuts -= np.abs(cuts) * 1e-14
+        values = means[:, readings.measures.index(measure)]
+        combination *= len(classes.names)
+        for cut in cuts.T:
+            combination += values >= (cut[sensor] if classes.by_sensor else cut[0])
+    names = list(settings.combinations().values())
+    states = tuple(dict.fromkeys(names))
+    code = np.array([states.index(name) for name in names], np.int16)[combination]
+    code[np.isnan(means).any(axis=1)] = MISSING
+    return states, code

@@ -1,0 +1,1 @@
+"""Temporal association rules in network flows."""

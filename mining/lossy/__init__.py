@@ -1,0 +1,1 @@
+"""LossyDL and TLT: one-pass summaries that forget their input."""

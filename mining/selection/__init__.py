@@ -1,0 +1,1 @@
+"""The rules worth reading, and the forecasts they give."""

@@ -1,0 +1,44 @@
+"""The contract that every method keeps, which is all that files, agents and the Python API know of mining."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from lagrules.models.events import Events
+from lagrules.models.rules import Rules
+
+
+class Forecaster(Protocol):
+    """What one refresh learnt. It never changes, so it serves while the next refresh runs."""
+
+    def forecast(self, recent: Events, tick: int) -> list[dict[str, Any]]:
+        """One record a sensor (`sensor`, `as_of`, `state_now`, `forecasts`) for the ticks after `tick`.
+
+        `recent` holds the events of the last `time_bound + max_lag` ticks up to `tick`; any of them may be missing.
+        """
+
+
+@dataclass(frozen=True)
+class Mined:
+    rules: Iterable[Rules]
+    """At least one block, perhaps empty, best rules first. With `all` they are found as they are read, once."""
+    forecaster: Forecaster | None = None
+
+
+class Summary(Protocol):
+    """What a method keeps of a stream. Its rules depend on the events alone: not on blocks, queries or restarts."""
+
+    def update(self, events: Events) -> None:
+        """Take events later than all before."""
+
+    def snapshot(self) -> Callable[[], Mined]:
+        """A query of the summary as it is now. Taking it is cheap, and it may run in a thread while updates go on."""
+
+    def dump(self) -> dict[str, bytes]:
+        """The state as named parts. It is called at every commit: a part that did not change is the same object."""
+
+    def load(self, parts: Mapping[str, bytes]) -> None:
+        """Fill a new summary from a dump, perhaps one made with other thresholds or sensors.
+
+        Raises `ConfigError` where the settings make the stored state meaningless.
+        """

@@ -1,0 +1,1 @@
+"""Configuration and the data that the other packages pass to each other."""

@@ -1,0 +1,44 @@
+"""The configuration file."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from lagrules.models.errors import ConfigError
+from lagrules.models.groups import Group
+from lagrules.models.kafka import Kafka
+from lagrules.models.options import Options
+
+Name = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")]
+
+
+class Config(Options):
+    kafka: Kafka = Field(default_factory=Kafka)
+    groups: dict[Name, Group] = Field(default_factory=dict)
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        try:
+            values = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        except OSError as error:
+            raise ConfigError(f"{path}: {error.strerror}") from None
+        except ValueError as error:
+            raise ConfigError(f"{path}: not a TOML file in UTF-8: {error}") from None
+        return cls.parse(values, str(path))
+
+    def group_name(self, name: str | None) -> str:
+        """`name` if it is a group's, or that of the only group."""
+        if name is None and len(self.groups) == 1:
+            return next(iter(self.groups))
+        if name is None or name not in self.groups:
+            fault = "choose a group" if name is None else f"there is no group {name!r}"
+            raise ConfigError(f"{fault}: --group takes one of {', '.join(self.groups)}")
+        return name
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.groups:
+            raise ValueError("there is nothing to mine: add a [groups.NAME] section")
+        return self

@@ -1,0 +1,69 @@
+"""Events: the state of every sensor of a group, tick by tick."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+MISSING = -1
+MAX_STATES = 1000
+MAX_SENSORS = 5000
+
+
+@dataclass(frozen=True)
+class Events:
+    """At `ticks[i]`, `sensors[s]` was in `states[codes[i, s]]`, or had no reading if that code is `MISSING`.
+
+    `ticks` rises strictly and lists only ticks that have an item, so N is `len(events)` and gaps cost nothing. The
+    order of `states` is an accident of arrival and may list states that never occur: no result may depend on it.
+    """
+
+    sensors: tuple[str, ...]
+    states: tuple[str, ...]
+    ticks: NDArray[np.int64]
+    codes: NDArray[np.int16]
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        return replace(self, ticks=self.ticks[rows], codes=self.codes[rows])
+
+    def between(self, first: int, last: int) -> Self:
+        """The events from tick `first` to tick `last`, both included."""
+        return self[np.searchsorted(self.ticks, first) : np.searchsorted(self.ticks, last, "right")]
+
+    def recoded(self, sensors: tuple[str, ...], states: tuple[str, ...]) -> Self:
+        """The same events over other lists of names. What those lists lack goes, as do ticks left with no item."""
+        if sensors == self.sensors and states[: len(self.states)] == self.states:
+            return replace(self, states=states)
+        code_of = {state: code for code, state in enumerate(states)}
+        column_of = {sensor: column for column, sensor in enumerate(self.sensors)}
+        # Index -1 reaches the last entry and the last column, and both say MISSING.
+        table = np.array([*(code_of.get(state, MISSING) for state in self.states), MISSING], np.int16)
+        padded = np.pad(self.codes, ((0, 0), (0, 1)), constant_values=MISSING)
+        codes = table[padded[:, [column_of.get(sensor, -1) for sensor in sensors]]]
+        return type(self)(sensors, states, self.ticks, codes)[(codes != MISSING).any(axis=1)]
+
+    def rows(self) -> list[dict[str, str]]:
+        """Each event as a mapping from sensor to state."""
+        states = self.states
+        return [
+            {sensor: states[code] for sensor, code in zip(self.sensors, row, strict=True) if code != MISSING}
+            for row in self.codes.tolist()
+        ]
+
+    @classmethod
+    def empty(cls, sensors: tuple[str, ...]) -> Self:
+        return cls(sensors, (), np.empty(0, np.int64), np.empty((0, len(sensors)), np.int16))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Join parts, given in order of time, over the sensors of the last one."""
+        sensors = parts[-1].sensors
+        states = tuple(dict.fromkeys(state for part in parts for state in part.states))
+        parts = [part.recoded(sensors, states) for part in parts]
+        ticks = np.concatenate([part.ticks for part in parts])
+        return cls(sensors, states, ticks, np.concatenate([part.codes for part in parts]))

@@ -1,0 +1,66 @@
+"""A group of sensors as a worker needs it: its settings, its topics, and how long to wait for its readings."""
+
+import re
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from lagrules.models.kafka import TOPIC_PATTERN
+from lagrules.models.settings import Settings
+from lagrules.models.sources import SourceOptions
+from lagrules.models.spans import Duration, PositiveDuration, Span
+
+_MINUTE_MS = 60_000
+_MAX_SENSORS = 5000
+
+
+class Group(Settings, SourceOptions):
+    sensors: tuple[str, ...] = Field(min_length=1, max_length=_MAX_SENSORS)
+    step: PositiveDuration
+    topic: str | dict[str, str] = "sensors.{sensor}"
+    period: PositiveDuration | None = None
+    forecast_wait: Duration = Span(30_000)
+
+    def topic_of(self, sensor: str) -> str:
+        return self.topic[sensor] if isinstance(self.topic, dict) else self.topic.replace("{sensor}", sensor)
+
+    @property
+    def sensors_by_topic(self) -> dict[str, list[str]]:
+        sensors: dict[str, list[str]] = {}
+        for sensor in self.sensors:
+            sensors.setdefault(self.topic_of(sensor), []).append(sensor)
+        return sensors
+
+    @property
+    def readings_per_tick(self) -> int:
+        return -(-self.step.ms // (self.period or self.step).ms)
+
+    @property
+    def grace_ms(self) -> int:
+        return self.grace.ms if self.grace else max(2 * self.step.ms, _MINUTE_MS)
+
+    @property
+    def idle_timeout_ms(self) -> int:
+        return self.idle_timeout.ms if self.idle_timeout else max(2 * self.step.ms, 10 * _MINUTE_MS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_window(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "step" in values and values.get("window") is None:
+            monthly = re.search("mo|y", str(values["step"]))
+            return {**values, "window": "1200mo" if monthly else "28d"}
+        return values
+
+    @model_validator(mode="after")
+    def _check_group(self) -> Self:
+        for sensor in self.sensors:
+            if isinstance(self.topic, dict) and sensor not in self.topic:
+                raise ValueError(f"topic: the table has no topic for sensor {sensor!r}")
+            if not re.fullmatch(TOPIC_PATTERN, topic := self.topic_of(sensor)):
+                raise ValueError(
+                    f"topic: Kafka does not accept the name {topic!r} (only letters, digits, '.', '_' and '-'); "
+                    "give topic as a table from sensor to topic"
+                )
+        if unknown := set(self.fields) - {"time", "sensor", "quality", *(self.measures or ["state"])}:
+            raise ValueError(f"fields: {min(unknown)!r} is not time, sensor, quality or a measure under states")
+        return self

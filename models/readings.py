@@ -1,0 +1,50 @@
+"""Readings in columns: what files and topics both decode to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Row i says that `sensors[sensor[i]]` reported `values[i]` at `time_ms[i]`. Rows are in order of arrival.
+
+    `values` has a column for each of `measures`. With no measures, readings are ready-made states, and the one column
+    holds indices into `states`. NaN is a missing value.
+    """
+
+    sensors: tuple[str, ...]
+    measures: tuple[str, ...]
+    states: tuple[str, ...]
+    sensor: NDArray[np.int32]
+    time_ms: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+    def __len__(self) -> int:
+        return len(self.sensor)
+
+    def __getitem__(self, rows: slice | NDArray[Any]) -> Self:
+        return replace(self, sensor=self.sensor[rows], time_ms=self.time_ms[rows], values=self.values[rows])
+
+    @property
+    def blank(self) -> NDArray[np.bool_]:
+        """Which readings have no value at all."""
+        return np.asarray(np.isnan(self.values).all(axis=1))
+
+    @classmethod
+    def empty(cls, sensors: tuple[str, ...], measures: tuple[str, ...]) -> Self:
+        values = np.empty((0, max(len(measures), 1)))
+        return cls(sensors, measures, (), np.empty(0, np.int32), np.empty(0, np.int64), values)
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        """Join parts that number their sensors and states as the last one does."""
+        return replace(
+            parts[-1],
+            sensor=np.concatenate([part.sensor for part in parts]),
+            time_ms=np.concatenate([part.time_ms for part in parts]),
+            values=np.concatenate([part.values for part in parts]),
+        )

@@ -1,0 +1,46 @@
+"""Items, episodes and rules."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Item(NamedTuple):
+    """A sensor in a state."""
+
+    sensor: str
+    state: str
+
+
+Episode = tuple[tuple[Item, ...], ...]
+"""Itemsets in order of time."""
+
+
+def episode_id(episode: Episode) -> str:
+    """A digest of the items alone, so that it survives a change in the order of a group's sensors."""
+    return blake2b(json.dumps([sorted(itemset) for itemset in episode]).encode(), digest_size=8).hexdigest()
+
+
+def rule_id(precursor: Episode, successor: Episode, lag: int) -> str:
+    return f"{episode_id(precursor)}-{episode_id(successor)}-{lag}"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Rules in columns. `precursor` and `successor` index `episodes`; `extras` are further published fields."""
+
+    episodes: Sequence[Episode]
+    precursor: NDArray[np.integer[Any]]
+    successor: NDArray[np.integer[Any]]
+    lag: NDArray[np.integer[Any]]
+    support: NDArray[np.integer[Any]]
+    precursor_support: NDArray[np.integer[Any]]
+    extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.lag)

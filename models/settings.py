@@ -1,0 +1,63 @@
+"""Everything that decides a group's rules, whether its readings come from files or from topics."""
+
+from collections import Counter
+from typing import TYPE_CHECKING, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, field_validator, model_validator
+
+from lagrules.models.options import Options
+from lagrules.models.selection import SelectionOptions
+from lagrules.models.spans import ROW, PositiveSpan
+from lagrules.models.states import StateOptions
+from lagrules.models.thresholds import Thresholds
+
+if TYPE_CHECKING:
+    from lagrules.models.grid import Grid
+
+
+class TimeOptions(Options):
+    """How times are written, in files and on topics alike."""
+
+    timezone: str = Field("UTC", description="The zone of times that give no offset, and of clock items.")
+    time_format: str | None = Field(None, description="A strftime pattern for times, such as '%d/%m/%Y %H:%M'.")
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_zone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; write it like America/Denver") from None
+        return name
+
+
+class Settings(SelectionOptions, Thresholds, StateOptions, TimeOptions):
+    sensors: tuple[str, ...] = Field((), description="The sensors to mine, in road order.")
+    step: PositiveSpan | None = Field(None, description="The length of a tick, such as 5m or 1mo.")
+    window: PositiveSpan | None = Field(None, description="How far back rules look, such as 28d.")
+    missing: tuple[float | str, ...] = Field((), description="Values that stand for no reading, such as -1.")
+    min_quality: float | None = Field(None, description="Readings whose quality is below this count as missing.")
+
+    @property
+    def grid(self) -> "Grid":
+        # Imported here so that `--help` does not wait for NumPy.
+        from lagrules.models.grid import Grid
+
+        return Grid(self.step or ROW)
+
+    @property
+    def window_ticks(self) -> int | None:
+        """How many ticks lie in (as_of - window, as_of]; None for all history."""
+        if self.window is None:
+            return None
+        return self.window.size if self.window.unit == "tick" else -(-self.window.size // (self.step or ROW).size)
+
+    @model_validator(mode="after")
+    def _check_settings(self) -> Self:
+        if twice := [sensor for sensor, count in Counter(self.sensors).items() if count > 1]:
+            raise ValueError(f"sensors: {twice[0]!r} is listed twice")
+        if self.window and self.step and self.window.unit not in ("tick", self.step.unit):
+            like = {"ms": "28d", "month": "120mo", "tick": "500ticks"}[self.step.unit]
+            raise ValueError(f"window: {self.window} does not fit a step of {self.step}; write it like {like}")
+        return self

@@ -1,0 +1,69 @@
+"""How numbers become states: cuts and labels for each measure, and names for their combinations."""
+
+from itertools import pairwise, product
+from math import prod
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from lagrules.models.options import Options
+
+MAX_COMBINATIONS = 1000
+_DEFAULT_LABELS = {2: ("low", "high"), 3: ("low", "medium", "high")}
+
+
+class Classes(Options):
+    """The classes of one measure, from low to high. A value on a cut goes above it."""
+
+    cuts: tuple[float, ...] = Field(min_length=1)
+    labels: tuple[str, ...] = ()
+    by_sensor: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The labels, or plain ones where none are given."""
+        count = len(self.cuts) + 1
+        return self.labels or _DEFAULT_LABELS.get(count) or tuple(f"class{i + 1}" for i in range(count))
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key, cuts in {"cuts": self.cuts, **{f"by_sensor.{s}": c for s, c in self.by_sensor.items()}}.items():
+            if any(low >= high for low, high in pairwise(cuts)):
+                raise ValueError(f"{key} must rise, and {list(cuts)} does not")
+            if len(cuts) != len(self.cuts):
+                raise ValueError(f"{key} needs {len(self.cuts)} values, as cuts has")
+        if len(self.names) != len(self.cuts) + 1:
+            raise ValueError(f"{len(self.cuts)} cuts need {len(self.cuts) + 1} labels, not {len(self.labels)}")
+        if len(set(self.names)) < len(self.names) or not all(self.names):
+            raise ValueError("labels must differ from each other, and none may be empty")
+        return self
+
+
+class StateOptions(Options):
+    states: dict[str, Classes] = Field(default_factory=dict, description="Cuts and labels for each measure.")
+    names: dict[str, tuple[str, ...]] = Field(
+        default_factory=dict, description="Names for combinations of classes, such as jammed=low/high."
+    )
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return tuple(self.states)
+
+    def combinations(self) -> dict[tuple[str, ...], str]:
+        """The state of each combination of classes, with the last measure changing fastest."""
+        name_of = {combination: name for name, combinations in self.names.items() for combination in combinations}
+        every = product(*(classes.names for classes in self.states.values())) if self.states else ()
+        return {labels: name_of.get("/".join(labels), "/".join(labels)) for labels in every}
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        if prod(len(classes.names) for classes in self.states.values()) > MAX_COMBINATIONS:
+            raise ValueError(f"states: the classes combine into more than {MAX_COMBINATIONS} states; use fewer cuts")
+        known = ["/".join(labels) for labels in self.combinations()]
+        named = [combination for combinations in self.names.values() for combination in combinations]
+        for combination in named:
+            if known and combination not in known:
+                raise ValueError(f"names: {combination!r} is none of {', '.join(known)}")
+            if named.count(combination) > 1:
+                raise ValueError(f"names: {combination!r} has two names")
+        return self
