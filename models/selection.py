@@ -6,4 +6,19 @@ from lagrules.models.options import Options
 
 
 class SelectionOptions(Options):
-    targets: tuple[str, ...] = Field((), description="States that a successor may have.")
+    targets: tuple[str, ...] = Field(
+        (), description="States that a successor may have; unless given, all but a state that is the norm."
+    )
+    successor_sensors: tuple[str, ...] = Field((), description="Sensors that a successor may name.")
+    precursor_states: tuple[str, ...] = Field((), description="States that a precursor may have, such as <=slow.")
+    precursor_sensors: tuple[str, ...] = Field(
+        (), description="Sensors that a precursor may name; @time and @day are the clock."
+    )
+    neighbours: int | None = Field(
+        None, ge=0, description="Take precursors from this many sensors on either side, or steps through adjacency."
+    )
+    adjacency: dict[str, tuple[str, ...]] = Field(
+        default_factory=dict, description="For each sensor, the neighbours that its precursors may name."
+    )
+    rules_per_target: int = Field(10, ge=1, le=20, description="The most rules for one sensor and target state.")
+    top: int | None = Field(None, ge=1, description="Keep only this many of the best rules.")
