@@ -71,7 +71,7 @@ def ranges(settings: Settings) -> dict[str, frozenset[str]]:
 
     >>> states = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
     >>> {name: sorted(plain) for name, plain in ranges(Settings.parse({"states": states})).items()}
-    {'<=slow': ['congested', 'slow'], '>=slow': ['free', 'slow']}
+    {'>=slow': ['free', 'slow'], '<=slow': ['congested', 'slow']}
     """
     combinations = settings.combinations()
     found: dict[frozenset[str], str] = {}
