@@ -1,0 +1,36 @@
+from uuid import uuid4
+
+import docker
+import pytest
+
+from lagrules.broker.launcher import ONE_NODE
+from tests.kafka.cluster import QUICK_CLEANING, one_broker
+
+
+def _docker_answers():
+    try:
+        return docker.from_env(timeout=5).ping()
+    except (docker.errors.DockerException, OSError):
+        return False
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """The bootstrap address of a broker that all tests share, so none may stop it."""
+    if not _docker_answers():
+        with one_broker(tmp_path_factory.mktemp("kafka")) as node:
+            yield node.address
+        return
+    from testcontainers.community.kafka import KafkaContainer
+
+    container = KafkaContainer("confluentinc/cp-kafka:8.0.0").with_kraft()
+    for key, value in {**ONE_NODE, **QUICK_CLEANING}.items():
+        container.with_env(f"KAFKA_{key.upper().replace('.', '_')}", str(value))
+    with container:
+        yield container.get_bootstrap_server()
+
+
+@pytest.fixture
+def prefix():
+    """A start for names of topics that no other test uses."""
+    return f"t{uuid4().hex[:10]}"
