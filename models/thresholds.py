@@ -1,10 +1,26 @@
 """What counts as a rule, and which method counts it."""
 
-from typing import Literal
+from fractions import Fraction
+from math import ceil
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from lagrules.models.options import Options
+
+
+def as_written(share: float) -> Fraction:
+    """A threshold as the decimal that the user wrote, so that 4 of 5 meets 0.8 and 7 of 100 meets 0.07."""
+    return Fraction(str(share))
+
+
+def least_count(share: float, total: int) -> int:
+    """The smallest count, and at least 1, that is `share` of `total` or more.
+
+    >>> least_count(0.07, 100), least_count(0.2, 19)
+    (7, 4)
+    """
+    return max(1, ceil(as_written(share) * total))
 
 
 class Thresholds(Options):
@@ -21,3 +37,21 @@ class Thresholds(Options):
     epsilon: float | None = Field(
         None, gt=0, lt=1, description="The error of lossydl and tlt; a tenth of min_support unless given."
     )
+
+    @property
+    def confidence_floor(self) -> float:
+        """`min_confidence`, or its default."""
+        if self.min_confidence is None:
+            return 0.8 if self.all else 0.0
+        return self.min_confidence
+
+    @property
+    def error_rate(self) -> Fraction:
+        """`epsilon`, or its default."""
+        return as_written(self.epsilon) if self.epsilon else as_written(self.min_support) / 10
+
+    @model_validator(mode="after")
+    def _check_epsilon(self) -> Self:
+        if self.method != "exact" and self.epsilon and self.epsilon >= self.min_support:
+            raise ValueError(f"epsilon must be below min_support ({self.min_support}), or true rules could be missed")
+        return self

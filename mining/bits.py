@@ -1,0 +1,97 @@
+"""Bitmaps: rows of 64-bit words, in which position p is bit p % 64 of word p // 64.
+
+The kernels here can be called from Python and from other kernels.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numba import int64, njit
+from numba.extending import intrinsic, overload
+from numpy.typing import NDArray
+
+Bitmap = NDArray[np.uint64]
+"""One row of words, or several rows where the name is plural."""
+_F = TypeVar("_F", bound=Callable[..., Any])
+
+
+def popcount(word: np.uint64) -> int:
+    """How many bits of a word are set. In a kernel this is one instruction."""
+    return int(word).bit_count()
+
+
+@intrinsic
+def _ctpop(context: Any, word: Any) -> Any:
+    return int64(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+@overload(popcount)
+def _compile_popcount(word):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambda.
+    return lambda word: _ctpop(word)  # type: ignore[call-arg]
+
+
+def kernel(function: _F) -> _F:
+    """Compile on first use, keep the result on disk, and run without the interpreter's lock."""
+    return cast(_F, njit(cache=True, nogil=True)(function))
+
+
+@kernel
+def word_ahead(word: np.uint64, following: np.uint64, shift: int) -> np.uint64:
+    """The 64 bits that begin `shift` (0 to 63) positions into `word`."""
+    return (word >> np.uint64(shift)) | ((following << np.uint64(1)) << np.uint64(63 - shift))
+
+
+@kernel
+def count_both(first: Bitmap, second: Bitmap) -> int:
+    """How many positions are set in both bitmaps."""
+    total = 0
+    for w in range(len(first)):
+        total += popcount(first[w] & second[w])
+    return total
+
+
+def count(bitmaps: Bitmap) -> NDArray[np.int64]:
+    """How many positions are set in each row."""
+    counts: NDArray[np.int64] = np.bitwise_count(bitmaps).sum(axis=-1, dtype=np.int64)
+    return counts
+
+
+def ahead(bitmaps: Bitmap, lag: int) -> Bitmap:
+    """Position p of each row of the result is position p + `lag` of the row given; a negative lag looks back.
+
+    >>> ahead(np.array([0b100, 1], np.uint64), 2).tolist() == [1 + 2**62, 0]
+    True
+    """
+    words, shift = divmod(lag, 64)
+    width = bitmaps.shape[-1]
+    moved = np.zeros((*bitmaps.shape[:-1], width + 1), np.uint64)
+    first, last = max(0, -words), min(width + 1, width - words)
+    if first < last:
+        moved[..., first:last] = bitmaps[..., first + words : last + words]
+    result: Bitmap = (moved[..., :-1] >> np.uint64(shift)) | (moved[..., 1:] << np.uint64(1) << np.uint64(63 - shift))
+    return result
+
+
+def pack_bits(flags: NDArray[np.bool_]) -> Bitmap:
+    """Rows of flags, each a multiple of 64 long, as bitmaps."""
+    return np.ascontiguousarray(np.packbits(flags, axis=-1, bitorder="little")).view(np.uint64)
+
+
+def unpack_bits(bitmaps: Bitmap) -> NDArray[np.bool_]:
+    return np.unpackbits(np.ascontiguousarray(bitmaps).view(np.uint8), axis=-1, bitorder="little").view(np.bool_)
+
+
+def below(position: int, words: int) -> Bitmap:
+    """The bitmap of every position before `position`."""
+    return pack_bits(np.arange(64 * words) < position)
+
+
+@kernel
+def count_pairs(firsts: Bitmap, seconds: Bitmap) -> NDArray[np.int64]:
+    """`count_both` for each row of `firsts` with each row of `seconds`."""
+    counts = np.empty((len(firsts), len(seconds)), np.int64)
+    for i in range(len(firsts)):
+        for j in range(len(seconds)):
+            counts[i, j] = count_both(firsts[i], seconds[j])
+    return counts

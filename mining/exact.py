@@ -1,0 +1,51 @@
+"""The exact method: the events of a sliding window, mined afresh at each query."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from lagrules.mining.backlog import Backlog
+from lagrules.mining.summary import Mined
+from lagrules.models.errors import ConfigError
+from lagrules.models.events import Events
+from lagrules.models.settings import Settings
+
+
+class Exact:
+    """Gives exact counts for the ticks in (as_of - window, as_of], where as_of is the tick of the last event."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._backlog = Backlog(settings.sensors)
+
+    def update(self, events: Events) -> None:
+        self._backlog = self._backlog.plus(events)
+        window, as_of = self._settings.window_ticks, self._backlog.last_tick
+        if window is not None and as_of is not None:
+            self._backlog = self._backlog.since(as_of - window + 1)
+
+    def snapshot(self) -> Callable[[], Mined]:
+        return partial(_mine, self._backlog, self._settings)
+
+    def dump(self) -> dict[str, bytes]:
+        return self._backlog.dump()
+
+    def load(self, parts: Mapping[str, bytes]) -> None:
+        if "shape" in parts:
+            raise ConfigError(
+                "method: the stored state is a lossy summary, from which exact cannot get the events back; "
+                "restore the method, or rebuild the group"
+            )
+        self._backlog = self._backlog.loaded(parts)
+
+
+def _mine(backlog: Backlog, settings: Settings) -> Mined:
+    events = backlog.events()
+    if settings.window_ticks is not None and backlog.last_tick is not None:
+        events = events.between(backlog.last_tick - settings.window_ticks + 1, backlog.last_tick)
+    if settings.all:
+        from lagrules.mining.every_rule import every_rule
+
+        return Mined(every_rule(events, settings))
+    from lagrules.mining.selection.select import select
+
+    return select(events, settings)

@@ -1,0 +1,64 @@
+"""Rules in words. A sentence is put together from one part for each episode, so millions of them cost little."""
+
+from collections.abc import Sequence
+
+from lagrules.models.rules import Episode, Item
+
+
+def opening(precursor: Episode) -> str:
+    """The words before the successor.
+
+    >>> opening(((Item("A", "<=slow"), Item("@time", "07:00-09:00"), Item("@day", "weekday")),))
+    'On weekdays between 07:00 and 09:00, when A is slow or below'
+    """
+    items = [item for itemset in precursor for item in itemset if _is_clock(item)]
+    clock = " ".join(map(_clock_words, sorted(items)))
+    clauses = filter(None, (clause([item for item in itemset if not _is_clock(item)]) for itemset in precursor))
+    condition = " and then ".join(clauses)
+    words = ", ".join(filter(None, [clock, condition and f"when {condition}"]))
+    return words[:1].upper() + words[1:]
+
+
+def lag_origin(precursor: Episode) -> str:
+    """The words after the lag, which runs from the precursor's first itemset."""
+    return "later" if len(precursor) == 1 else "after that began"
+
+
+def sequel(successor: Episode) -> str:
+    """The words for a successor's itemsets after its first."""
+    return "".join(f", and then {clause(itemset)}" for itemset in successor[1:])
+
+
+def clause(itemset: Sequence[Item]) -> str:
+    """
+    >>> clause([Item("A", "congested"), Item("B", "free"), Item("C", "congested")])
+    'A and C are congested and B is free'
+    """
+    sensors_in: dict[str, list[str]] = {}
+    for sensor, state in itemset:
+        sensors_in.setdefault(state, []).append(sensor)
+    return _listed(
+        [
+            f"{_listed(sensors)} {'is' if len(sensors) == 1 else 'are'} {_state_words(state)}"
+            for state, sensors in sensors_in.items()
+        ]
+    )
+
+
+def _listed(words: list[str]) -> str:
+    return " and ".join(words) if len(words) < 3 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def _state_words(state: str) -> str:
+    side = {"<=": "below", ">=": "above"}.get(state[:2])
+    return f"{state[2:]} or {side}" if side else state
+
+
+def _is_clock(item: Item) -> bool:
+    return item.sensor in ("@day", "@time", "@month")
+
+
+def _clock_words(item: Item) -> str:
+    if item.sensor == "@time":
+        return "between " + item.state.replace("-", " and ")
+    return f"on {item.state}s" if item.sensor == "@day" else f"in {item.state}"
