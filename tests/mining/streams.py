@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from lagrules.models.events import MISSING, Events
+from lagrules.models.settings import Settings
 
 seeds = st.integers(0, 2**32)
 
@@ -17,3 +18,8 @@ def random_events(seed, length, sensors=2, states=2):
     steps = random.choice([1, 2, 4, 9, 10**6], length, p=[0.9, 0.06, 0.02, 0.015, 0.005])
     names = tuple(f"s{i}" for i in range(sensors)), tuple("badcfe"[:states])
     return Events(*names, np.cumsum(steps) + random.integers(-50, 50), codes)[(codes != MISSING).any(axis=1)]
+
+
+def every(**options):
+    """Settings that ask for every rule."""
+    return Settings.parse({"all": True, **options})

@@ -1,0 +1,27 @@
+"""Kernels release the interpreter's lock, so plain threads spread them over the cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from numba import config
+
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
+
+
+def spread(work: Callable[[_Task], _Result], tasks: Sequence[_Task], worthwhile: bool = True) -> Iterator[_Result]:
+    """`map` on `NUMBA_NUM_THREADS` threads. It runs only a little ahead of its reader, so results do not pile up."""
+    threads = min(vars(config)["NUMBA_NUM_THREADS"], len(tasks))
+    if threads < 2 or not worthwhile:
+        yield from map(work, tasks)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        running: deque[Future[_Result]] = deque()
+        for task in tasks:
+            running.append(pool.submit(work, task))
+            if len(running) > threads:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

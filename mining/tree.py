@@ -1,0 +1,215 @@
+"""The prefix tree of frequent episodes, as rows of paths in preorder (see `occurrences` for paths).
+
+Support is not anti-monotone over all sub-episodes, so only two facts prune: a child's starts are among its parent's,
+and an item that joins an itemset leaves no more starts than it does without the item before it.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lagrules.mining.bits import Bitmap, count, kernel
+from lagrules.mining.occurrences import Paths, extend, last_row, open_itemset
+from lagrules.mining.threads import spread
+from lagrules.models.errors import LimitError
+from lagrules.models.rules import Episode, Item
+
+MAX_EPISODES = 2_000_000
+MAX_WORDS_READ = 30_000_000_000
+"""A limit on the work of one search, which is reached in some seconds."""
+
+_WORDS_PER_TRY = 16
+_THREADED_WORDS = 200_000
+
+
+class Tree(NamedTuple):
+    paths: Paths
+    support: NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class EpisodeTable(Sequence[Episode]):
+    """Paths read as episodes, with each itemset in the order of `items`."""
+
+    items: Sequence[Item]
+    paths: Paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @overload
+    def __getitem__(self, row: int) -> Episode: ...
+    @overload
+    def __getitem__(self, row: slice) -> "EpisodeTable": ...
+    def __getitem__(self, row: int | slice) -> "Episode | EpisodeTable":
+        if isinstance(row, slice):
+            return EpisodeTable(self.items, self.paths[row])
+        itemsets: list[list[int]] = []
+        for label in filter(None, self.paths[row].tolist()):
+            if label % 2 == 0:
+                itemsets.append([])
+            itemsets[-1].append((label - 1) // 2)
+        return tuple([tuple([self.items[i] for i in sorted(itemset)]) for itemset in itemsets])
+
+
+def grow(
+    bitmaps: Bitmap,
+    least: int,
+    time_bound: int,
+    max_items: int | None,
+    advice: str,
+    usable: NDArray[np.bool_] | None = None,
+    within: Bitmap | None = None,
+) -> Tree:
+    """Every episode of `usable` items that has `least` starts, at least 1, among the positions `within`.
+
+    Past a limit, raises a `LimitError` that ends with `advice`.
+    """
+    enough = count(bitmaps) >= least
+    items = np.flatnonzero(enough if usable is None else enough & usable)
+    bitmaps = bitmaps[items]
+    words = bitmaps.shape[1]
+    # An itemset any larger has more frequent subsets than the limit allows, so this hides nothing.
+    deepest = max(1, time_bound * min(len(items), MAX_EPISODES.bit_length() + 1))
+    deepest = min(deepest, max_items or deepest)
+    max_tries = MAX_WORDS_READ // ((words + _WORDS_PER_TRY) * max(1, time_bound - 1))
+    found, tries = 0, 0
+    frequent = np.zeros((deepest + 1, 2 * len(items) + 1), np.int64)
+    frequent[0, 2::2] = count(bitmaps if within is None else bitmaps & within)
+
+    def branch(root: int) -> tuple[NDArray[np.int64], int]:
+        nodes = np.empty((min(MAX_EPISODES + 1 - found, (2 * len(items)) ** min(deepest - 1, 32) * 2), 3), np.int64)
+        ends, openings = np.zeros((2, deepest + 1, time_bound, words), np.uint64)
+        openings[0, 0] = ~np.uint64(0) if within is None else within
+        size, tried = _grow_branch(bitmaps, root, least, max_tries - tries, frequent.copy(), ends, openings, nodes)
+        return nodes[:size].copy(), tried
+
+    branches = [np.empty((0, 3), np.int64)]
+    roots = np.flatnonzero(frequent[0] >= least).tolist()
+    for nodes, tried in spread(branch, roots, deepest > 1 and len(items) ** 2 * words > _THREADED_WORDS):
+        branches.append(nodes)
+        found, tries = found + len(nodes), tries + tried
+        if found > MAX_EPISODES:
+            raise LimitError(f"more than {MAX_EPISODES:,} episodes are frequent; {advice}")
+        if tries > max_tries:
+            raise LimitError(f"there are more than {max_tries:,} episodes to try on a stream this long; {advice}")
+    size, label, support = np.concatenate(branches).T.copy()
+    paths = np.zeros((found, size.max(initial=1)), np.int32)
+    _fill_paths(size, label, paths)
+    return Tree(renumbered(paths, items), support)
+
+
+def items_of(paths: Paths) -> NDArray[np.int32]:
+    """The item of each label, and -1 for padding."""
+    return (paths - 1) >> 1
+
+
+def sizes(paths: Paths) -> NDArray[np.int64]:
+    """How many items each episode has."""
+    counts: NDArray[np.int64] = np.count_nonzero(paths, axis=1)
+    return counts
+
+
+def renumbered(paths: Paths, item_of: NDArray[np.intp]) -> Paths:
+    """The paths with `item_of[i]` in place of each item i."""
+    labels = np.concatenate([[0], (2 * item_of[:, None] + [1, 2]).ravel()]).astype(np.int32)
+    return labels[paths]
+
+
+def stacked(parts: Sequence[Paths]) -> Paths:
+    rows = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), np.int32)
+    for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
+        rows[end - len(part) : end, : part.shape[1]] = part
+    return rows
+
+
+def union(trees: Sequence[Paths]) -> tuple[Paths, list[NDArray[np.intp]]]:
+    """The tree of every episode in `trees`, and for each of them the rows that its paths take there."""
+    paths = stacked(trees)
+    # Big-endian bytes sort as the labels do. A stable sort merges runs that are already in order.
+    keys = paths.astype(">u4").view(f"S{4 * paths.shape[1]}").ravel()
+    _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
+    return paths[firsts], np.split(rows, np.cumsum([len(tree) for tree in trees[:-1]]))
+
+
+@kernel
+def subtree_ends(size: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Given the `sizes` of a tree's paths, the row after each node's last descendant."""
+    ends = np.empty(len(size), np.int64)
+    for row in range(len(size) - 1, -1, -1):
+        end = row + 1
+        while end < len(size) and size[end] > size[row]:
+            end = ends[end]
+        ends[row] = end
+    return ends
+
+
+@kernel
+def _grow_branch(
+    bitmaps: Bitmap,
+    root: int,
+    least: int,
+    max_tries: int,
+    support: NDArray[np.int64],
+    ends: Bitmap,
+    openings: Bitmap,
+    nodes: NDArray[np.int64],
+) -> tuple[int, int]:
+    """Write (size, label, support) for `root` and each frequent descendant, until `nodes` or the tries run out.
+
+    `support[d, label]` is the support of each child of the current path's first d labels.
+    """
+    deepest, time_bound, labels = len(ends) - 1, ends.shape[1], support.shape[1]
+    path = np.zeros(deepest + 1, np.int64)
+    itemsets = np.zeros(deepest + 1, np.int64)
+    starts = np.zeros(bitmaps.shape[1], np.uint64)
+    found, tries, depth = 0, 0, 0
+    path[0] = root
+    while found < len(nodes) and tries <= max_tries:
+        label = path[depth]
+        nodes[found, 0], nodes[found, 1], nodes[found, 2] = depth + 1, label, support[depth, label]
+        found += 1
+        if depth + 1 < deepest:
+            opens = label % 2 == 0
+            sets = itemsets[depth] + (1 if opens else 0)
+            last = last_row(sets, time_bound)
+            bases = openings[depth] if opens else ends[depth]
+            extend(bases, sets - 1, last, bitmaps[(label - 1) // 2], ends[depth + 1], starts)
+            depth += 1
+            itemsets[depth], path[depth] = sets, 0
+            for child in range(labels):
+                support[depth, child] = 0
+            for sibling in range(label + 2, labels, 2):
+                if support[depth - 1, sibling] >= least:
+                    item = (sibling - 1) // 2
+                    tries += 1
+                    support[depth, 2 * item + 1] = extend(
+                        ends[depth], sets - 1, last, bitmaps[item], ends[depth + 1], starts
+                    )
+            if sets < time_bound:
+                open_itemset(ends[depth], sets - 1, last, openings[depth])
+                tries += len(bitmaps)
+                for item in range(len(bitmaps)):
+                    support[depth, 2 * item + 2] = extend(
+                        openings[depth], sets, time_bound - 1, bitmaps[item], ends[depth + 1], starts
+                    )
+        while depth > 0:
+            path[depth] += 1
+            if path[depth] == labels:
+                depth -= 1
+            elif support[depth, path[depth]] >= least:
+                break
+        if depth == 0:
+            break
+    return found, tries
+
+
+@kernel
+def _fill_paths(size: NDArray[np.int64], label: NDArray[np.int64], paths: Paths) -> None:
+    for row in range(len(paths)):
+        for depth in range(size[row] - 1):
+            paths[row, depth] = paths[row - 1, depth]
+        paths[row, size[row] - 1] = label[row]
