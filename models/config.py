@@ -1,6 +1,7 @@
 """The configuration file."""
 
 import tomllib
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -8,7 +9,7 @@ from pydantic import Field, StringConstraints, model_validator
 
 from lagrules.models.errors import ConfigError
 from lagrules.models.groups import Group
-from lagrules.models.kafka import Kafka
+from lagrules.models.kafka import OWN_TOPICS, Kafka
 from lagrules.models.options import Options
 
 Name = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")]
@@ -37,8 +38,21 @@ class Config(Options):
             raise ConfigError(f"{fault}: --group takes one of {', '.join(self.groups)}")
         return name
 
+    @cached_property
+    def first_group_on(self) -> dict[str, str]:
+        return {topic: name for name, group in reversed(self.groups.items()) for topic in group.sensors_by_topic}
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.groups:
             raise ValueError("there is nothing to mine: add a [groups.NAME] section")
+        owners: dict[str, str] = {}
+        for name, group in self.groups.items():
+            for sensor in group.sensors:
+                topic = group.topic_of(sensor)
+                if topic.removeprefix(f"{self.kafka.prefix}.") in set(OWN_TOPICS) - {topic}:
+                    raise ValueError(f"groups.{name}.topic: {topic} is one of the topics that lagrules writes")
+                owner = "several sensors" if group.shares_topic(sensor) else f"sensor {sensor} alone"
+                if owners.setdefault(topic, owner) != owner:
+                    raise ValueError(f"groups.{name}.topic: {topic} cannot carry both {owners[topic]} and {owner}")
         return self

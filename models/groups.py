@@ -1,6 +1,7 @@
 """A group of sensors as a worker needs it: its settings, its topics, and how long to wait for its readings."""
 
 import re
+from functools import cached_property
 from typing import Any, Self
 
 from pydantic import Field, model_validator
@@ -24,7 +25,13 @@ class Group(Settings, SourceOptions):
     def topic_of(self, sensor: str) -> str:
         return self.topic[sensor] if isinstance(self.topic, dict) else self.topic.replace("{sensor}", sensor)
 
-    @property
+    def shares_topic(self, sensor: str) -> bool:
+        """Whether the sensor's records must say whose they are."""
+        if isinstance(self.topic, str):
+            return "{sensor}" not in self.topic
+        return "sensor" in self.fields or len(self.sensors_by_topic[self.topic[sensor]]) > 1
+
+    @cached_property
     def sensors_by_topic(self) -> dict[str, list[str]]:
         sensors: dict[str, list[str]] = {}
         for sensor in self.sensors:

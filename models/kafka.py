@@ -10,6 +10,7 @@ from lagrules.models.errors import ConfigError
 from lagrules.models.options import Options
 
 TOPIC_PATTERN = r"[A-Za-z0-9._-]{1,249}"
+OWN_TOPICS = "readings changelog progress placements rules status events forecasts rejected flow-rules".split()  # noqa: SIM905
 
 
 class Kafka(Options):

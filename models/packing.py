@@ -1,5 +1,6 @@
 """The msgpack encoding of stored state and inner topics, with NumPy arrays as an extension type."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgpack
@@ -16,6 +17,15 @@ def pack(value: object) -> bytes:
 def unpack(packed: bytes) -> Any:
     """Sequences come back as tuples, and arrays read-only."""
     return msgpack.unpackb(packed, ext_hook=_unpack_array, use_list=False, strict_map_key=False)
+
+
+def nest(folder: str, parts: Mapping[str, bytes]) -> dict[str, bytes]:
+    """Named parts of state, renamed so that they can be stored beside others."""
+    return {f"{folder}/{name}": part for name, part in parts.items()}
+
+
+def unnest(folder: str, parts: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name.removeprefix(f"{folder}/"): part for name, part in parts.items() if name.startswith(f"{folder}/")}
 
 
 def _pack_array(value: object) -> object:

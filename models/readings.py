@@ -7,6 +7,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+EARLIEST_MS = -62_135_596_800_000
+LATEST_MS = 253_402_300_800_000
+"""Times lie in the years 1 to 9999."""
+
 
 @dataclass(frozen=True)
 class Readings:

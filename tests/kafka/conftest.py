@@ -1,3 +1,4 @@
+from contextlib import closing
 from uuid import uuid4
 
 import docker
@@ -5,6 +6,7 @@ import pytest
 
 from lagrules.broker.launcher import ONE_NODE
 from tests.kafka.cluster import QUICK_CLEANING, one_broker
+from tests.kafka.harness import Site
 
 
 def _docker_answers():
@@ -34,3 +36,9 @@ def broker(tmp_path_factory):
 def prefix():
     """A start for names of topics that no other test uses."""
     return f"t{uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def site(broker, prefix, tmp_path):
+    with closing(Site(broker, prefix, tmp_path)) as site:
+        yield site

@@ -1,0 +1,53 @@
+"""The records of `<prefix>.readings`: decoded input, packed, keyed by job."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lagrules.agents.formats import pack_versioned, unpack_versioned
+from lagrules.models.rejections import Reason, Rejection
+
+
+class Slice(NamedTuple):
+    """A range of offsets in a producer's partition. A job's slices follow each other without gaps, but may repeat."""
+
+    topic: str
+    topic_id: str
+    partition: int
+    partitions: int
+    """How many the topic has; 0 while it does not exist."""
+    start: int
+    end: int
+    rows: int
+    """How many of the batch's rows came from this range."""
+    drained_ms: int | None = None
+    """When the partition was seen to hold nothing past `end`; None while it has a backlog."""
+    expired: int = 0
+    """How many offsets from `start` on were deleted before they could be read."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    generation: int
+    layout: str
+    now_ms: int
+    slices: Sequence[Slice]
+    offsets: NDArray[np.int64]
+    payload: Any
+    rejections: Sequence[Rejection]
+    originals: bytes
+    """The packed keys and values. Only a rejection unpacks them."""
+    final: bool = False
+
+    def pack(self) -> bytes:
+        return pack_versioned(vars(self))
+
+    @classmethod
+    def unpack(cls, packed: bytes | None) -> Self:
+        fields = unpack_versioned(packed, "a batch of readings")
+        fields["slices"] = [Slice(*values) for values in fields["slices"]]
+        fields["rejections"] = [Rejection(row, Reason(reason), detail) for row, reason, detail in fields["rejections"]]
+        return cls(**fields)

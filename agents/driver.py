@@ -1,0 +1,142 @@
+"""Faust's Kafka driver, changed where its own behaviour would lose records or time.
+
+Faust still joins the consumer group and restores the table. But we read only committed records, take whole fetches
+instead of single messages, and start from our own committed progress instead of the consumer group's offsets.
+This is the one module that leans on the private parts of Faust and aiokafka.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError
+from faust.transport.drivers import aiokafka as faust_driver
+from faust.types import TP, Message
+
+from lagrules.agents.clients import Partition
+from lagrules.agents.fetches import Fetch
+
+_FETCH_SECONDS = 0.2
+
+
+class Listener(Protocol):
+    changelog: str
+
+    async def on_assigned(self, partitions: Collection[Partition]) -> None: ...
+
+    def on_revoked(self) -> None: ...
+
+    async def pump(self) -> bool:
+        """Pass one fetch to the agents, or return False while the table is being restored."""
+
+
+class _Thread(faust_driver.AIOKafkaConsumerThread):
+    def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._isolation_level = "read_committed"
+        consumer._fetch_max_wait_ms = int(_FETCH_SECONDS * 1000)
+        return consumer
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would report every partition as stuck, since no message of it is ever acknowledged."""
+
+
+class Consumer(faust_driver.Consumer):
+    listener: Listener
+
+    async def fetch(self, partitions: Collection[Partition]) -> Fetch:
+        if not partitions:
+            await asyncio.sleep(_FETCH_SECONDS)
+            return Fetch({}, {})
+        fetch: Fetch = await self._thread.call_thread(self._fetch, {TopicPartition(*p) for p in partitions})
+        return fetch
+
+    async def seek_all(self, offsets: Mapping[Partition, int]) -> None:
+        await self._thread.call_thread(self._seek_all, offsets)
+
+    async def report(self, offsets: Mapping[Partition, int]) -> dict[Partition, int]:
+        """Show `offsets` to lag tools as those of the consumer group, and return the lag behind each."""
+        lag: dict[Partition, int] = await self._thread.call_thread(self._report, offsets)
+        return lag
+
+    def rejoin(self) -> None:
+        self._thread.thread_loop.call_soon_threadsafe(self._client._coordinator.request_rejoin)
+
+    async def leave(self) -> None:
+        if self._client and self._client._coordinator:
+            leaving = self._client._coordinator._maybe_leave_group()
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(leaving, self._thread.thread_loop))
+
+    def check(self) -> None:
+        """Raise an error that has put us out of the consumer group for good, which Faust would never look at."""
+        if self._client and self._client._coordinator:
+            self._client._coordinator.check_errors()
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self.listener.on_revoked()
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        await self.listener.on_assigned({(tp.topic, tp.partition) for tp in assigned})
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
+        if not await self.listener.pump():
+            async for message in super().getmany(_FETCH_SECONDS):
+                yield message
+
+    async def perform_seek(self) -> None:
+        """The consumer group's offsets are only for show."""
+
+    async def _wait_next_records(self, timeout: float) -> tuple[Any, set[TP] | None]:
+        changelogs = {tp for tp in self._get_active_partitions() if tp.topic == self.listener.changelog}
+        if not (changelogs and self.flow_active):
+            await asyncio.sleep(0.02)
+            return None, None
+        return await self._getmany(changelogs, timeout), changelogs
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
+
+    @property
+    def _client(self) -> AIOKafkaConsumer:
+        thread: Any = self._thread
+        return thread._consumer
+
+    def _states(self, partitions: Collection[Partition]) -> dict[Partition, Any]:
+        """aiokafka's view of those of `partitions` that are still ours."""
+        assignment = self._client._subscription.subscription.assignment
+        states = {p: assignment.state_value(TopicPartition(*p)) for p in partitions} if assignment else {}
+        return {partition: state for partition, state in states.items() if state}
+
+    async def _fetch(self, partitions: set[TopicPartition]) -> Fetch:
+        fetcher = self._client._fetcher
+        with fetcher._subscriptions.fetch_context():
+            records = await fetcher.fetched_records(partitions, _FETCH_SECONDS)
+        # No await lies between the records and the positions, so "drained" never overtakes a record.
+        drained_ms = {
+            partition: state.timestamp
+            for partition, state in self._states(partitions).items()
+            if state.has_valid_position and state.highwater is not None and state.position >= state.highwater
+        }
+        return Fetch(records, drained_ms)
+
+    async def _seek_all(self, offsets: Mapping[Partition, int]) -> None:
+        for partition in self._states(offsets):
+            self._client.seek(TopicPartition(*partition), offsets[partition])
+
+    async def _report(self, offsets: Mapping[Partition, int]) -> dict[Partition, int]:
+        states = self._states(offsets)
+        # Not awaited: calls into this thread run one at a time, and a slow coordinator must not hold up fetching.
+        self._reporting = asyncio.ensure_future(self._commit_quietly({TopicPartition(*p): offsets[p] for p in states}))
+        return {p: max(state.highwater - offsets[p], 0) for p, state in states.items() if state.highwater is not None}
+
+    async def _commit_quietly(self, offsets: Mapping[TopicPartition, int]) -> None:
+        with suppress(KafkaError):
+            await self._client.commit(dict(offsets))
+
+
+class Transport(faust_driver.Transport):
+    Consumer = Consumer

@@ -1,0 +1,53 @@
+"""Faust's settings."""
+
+import ssl
+from pathlib import Path
+
+import faust
+from faust.types.auth import CredentialsT
+
+from lagrules.agents.assignor import DealingAssignor
+from lagrules.agents.driver import Transport
+from lagrules.models.kafka import Kafka
+
+
+class App(faust.App):
+    def _new_transport(self) -> Transport:
+        return Transport(self.conf.broker_consumer, self)
+
+
+def new_app(kafka: Kafka, scratch: Path) -> App:
+    """Faust's exactly-once mode lets records past its transaction, so we use none of its guarantees: see `runs`."""
+    return App(
+        kafka.prefix,
+        broker=[f"kafka://{broker.strip()}" for broker in kafka.brokers.split(",")],
+        broker_client_id=kafka.prefix,
+        broker_credentials=_credentials(kafka),
+        broker_heartbeat_interval=min(kafka.session_timeout_seconds / 4, 1),
+        broker_session_timeout=kafka.session_timeout_seconds,
+        broker_request_timeout=max(kafka.session_timeout_seconds, 40),
+        broker_rebalance_timeout=30,
+        consumer_auto_offset_reset="earliest",
+        consumer_metadata_max_age_ms=5000,
+        datadir=scratch,
+        PartitionAssignor=DealingAssignor,
+        store="memory://",
+        stream_recovery_delay=0,
+        stream_wait_empty=False,
+        table_standby_replicas=0,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        # Its web server would show the table to anyone.
+        web_enabled=False,
+    )
+
+
+def _credentials(kafka: Kafka) -> CredentialsT | None:
+    context = ssl.create_default_context(cafile=kafka.ca_file) if kafka.tls else None
+    if context and kafka.certificate_file:
+        context.load_cert_chain(kafka.certificate_file, kafka.key_file)
+    if kafka.sasl_mechanism:
+        return faust.SASLCredentials(
+            username=kafka.username, password=kafka.password(), mechanism=kafka.sasl_mechanism, ssl_context=context
+        )
+    return faust.SSLCredentials(context) if context else None

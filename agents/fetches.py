@@ -1,0 +1,45 @@
+"""A whole fetch from Kafka. Agents take these, since Faust spends far more on a message than decoding it takes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from lagrules.agents.clients import Partition
+
+
+class Record(Protocol):
+    @property
+    def offset(self) -> int: ...
+    @property
+    def key(self) -> bytes | None: ...
+    @property
+    def value(self) -> bytes | None: ...
+
+
+@dataclass(frozen=True)
+class Fetch:
+    records: Mapping[Partition, Sequence[Record]]
+    drained_ms: Mapping[Partition, int]
+    """For each partition that has nothing left after these records, when the broker last said so."""
+
+
+@dataclass
+class Fetched:
+    """The records of one partition, which several jobs may share."""
+
+    topic: str
+    records: Sequence[Record]
+    taken: set[int] = field(default_factory=set)
+    """The rows that belong to some job."""
+    _rows: dict[Hashable, dict[str | None, list[int]]] = field(default_factory=dict)
+
+    def rows_by(
+        self, way: Hashable, sensors_of: Callable[[Sequence[Record]], Iterable[str | None]]
+    ) -> Mapping[str | None, Sequence[int]]:
+        """Row numbers by sensor, worked out once for all the jobs that find the sensor in the same `way`."""
+        if way not in self._rows:
+            rows = self._rows[way] = defaultdict(list)
+            for row, sensor in enumerate(sensors_of(self.records)):
+                rows[sensor].append(row)
+        return self._rows[way]

@@ -1,0 +1,63 @@
+"""A group of sensors as a job: the synchronizer's half here, the miner's in `group_miner`."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from lagrules.agents.group_miner import GroupMiner, Work
+from lagrules.agents.job import Arrival, Background, Output
+from lagrules.mining.synchronizer import Synchronizer
+from lagrules.models.config import Config
+from lagrules.models.events import Events
+from lagrules.models.readings import Readings
+from lagrules.models.rejections import Rejection
+
+
+class GroupJob:
+    def __init__(self, name: str, config: Config) -> None:
+        self._group = config.groups[name]
+        self._synchronizer = Synchronizer(self._group)
+        self._miner = GroupMiner(name, self._group, config.kafka.format)
+        self._closed: list[Events] = []
+        self._previewed: int | None = None
+        self._waiting_since: float | None = None
+
+    def synchronize(self, arrival: Arrival) -> list[Rejection]:
+        readings = Readings(self._group.sensors, self._group.measures, *arrival.payload)[arrival.rows]
+        rejections = self._synchronizer.accept(readings, arrival.now_ms, arrival.drained_ms)
+        if len(events := self._synchronizer.close(everything=arrival.final, hold=arrival.hold)):
+            self._closed.append(events)
+            self._waiting_since = None
+        return [rejection._replace(row=int(arrival.rows[rejection.row])) for rejection in rejections]
+
+    def hand_over(self) -> Work | None:
+        closed, self._closed = self._closed, []
+        preview = self._preview()
+        return Work(closed, preview) if closed or preview else None
+
+    def dump_synchronizer(self) -> tuple[Mapping[str, bytes], Mapping[str, Any]]:
+        return self._synchronizer.dump(), {"holding": self._synchronizer.holding, "silent": self._synchronizer.silent}
+
+    def mine(self, work: Sequence[Work], background: Background | None) -> list[Output]:
+        return self._miner.mine(work, background)
+
+    def dump_miner(self) -> tuple[Mapping[str, bytes], Mapping[str, Any]]:
+        return self._miner.dump(), self._miner.health()
+
+    def load(self, synchronizer: Mapping[str, bytes], miner: Mapping[str, bytes]) -> None:
+        self._synchronizer.load(synchronizer)
+        self._miner.load(miner)
+
+    def recall(self, published: Callable[[str], Sequence[Output]]) -> None:
+        self._miner.published.recall(published("rules"), published("status"))
+
+    def _preview(self) -> Events | None:
+        """Open ticks to forecast from: at once if only an earlier tick holds them up, or else after `forecast_wait`."""
+        preview = self._synchronizer.preview()
+        if preview is None or preview.tick == self._previewed:
+            return None
+        self._waiting_since = self._waiting_since or time.monotonic()
+        if not preview.complete and (time.monotonic() - self._waiting_since) * 1000 < self._group.forecast_wait.ms:
+            return None
+        self._previewed, self._waiting_since = preview.tick, None
+        return self._synchronizer.peek(preview.tick, self._miner.recent_ticks)

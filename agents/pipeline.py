@@ -1,0 +1,115 @@
+"""The three agents, the table and the consumer, wired together."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+from pathlib import Path
+from typing import Any, cast
+
+from lagrules.agents import metrics
+from lagrules.agents.clients import Cluster, Partition
+from lagrules.agents.driver import Consumer
+from lagrules.agents.faust_app import new_app
+from lagrules.agents.ingest import ingest
+from lagrules.agents.kinds import decoders_of
+from lagrules.agents.miner import miner
+from lagrules.agents.synchronizer import synchronizer
+from lagrules.agents.tenure import Tenure
+from lagrules.models.config import Config
+
+_WATCH_SECONDS = 2.0
+
+
+class Pipeline:
+    def __init__(self, config: Config, cluster: Cluster, scratch: Path) -> None:
+        self._config, self._cluster = config, cluster
+        self._decoders = decoders_of(config)
+        self._tenure: Tenure | None = None
+        self._sought: Tenure | None = None
+        self._passed_at: float | None = None
+        self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.changelog = config.kafka.topic("changelog")
+        self.app = app = new_app(config.kafka, scratch)
+
+        raw: dict[str, Any] = {"key_type": str, "value_type": bytes, "key_serializer": "raw", "value_serializer": "raw"}
+        changelog = app.topic(self.changelog, acks=False, allow_empty=True, **raw)
+        self._table = app.Table("state", changelog_topic=changelog, key_type=str, value_type=bytes)
+        self._table.on_recover(self._or_fail(self._recover))
+        sources = {topic for decoder in self._decoders.values() for topic in decoder.topics}
+        app.topics.add(app.topic(config.kafka.topic("readings"), *sorted(sources), acks=False))
+
+        channels: list[Any] = [app.channel() for _ in range(3)]
+        self._to_ingest, self._to_synchronizer, to_miner = channels
+        app.agent(self._to_ingest, name="ingest")(self._or_fail(ingest))
+        app.agent(self._to_synchronizer, name="synchronizer")(
+            self._or_fail(partial(synchronizer, hand_over=to_miner.put))
+        )
+        app.agent(to_miner, name="miner")(self._or_fail(miner))
+        self._consumer = cast(Consumer, app.consumer)
+        self._consumer.listener = self
+
+    async def start(self) -> None:
+        await self._or_fail(self.app.start)()
+
+    async def leave(self) -> None:
+        """Leave the consumer group, so that the others need not wait for our session to time out."""
+        self.on_revoked()
+        await self._consumer.leave()
+
+    @property
+    def stalled_seconds(self) -> float | None:
+        """How long ago a fetch last got through all the agents; None before the first."""
+        if self._tenure and self._tenure.passed_at:
+            self._passed_at = self._tenure.passed_at
+        return self._passed_at and time.monotonic() - self._passed_at
+
+    def on_revoked(self) -> None:
+        if self._tenure:
+            self._passed_at = self._tenure.passed_at or self._passed_at
+            self._tenure.end()
+
+    async def on_assigned(self, partitions: Collection[Partition]) -> None:
+        self.on_revoked()
+        self._tenure = tenure = Tenure(self._config, self._decoders, self._cluster, partitions, self._consumer.rejoin)
+        await self._or_fail(tenure.fence)()
+
+    async def pump(self) -> bool:
+        if not (tenure := self._tenure) or not tenure.is_open:
+            return False
+        if self._sought is not tenure:
+            self._sought = tenure
+            await self._consumer.seek_all(tenure.first_positions)
+        await tenure.make_room()
+        fetch = await self._consumer.fetch(tenure.first_positions)
+        await self._to_ingest.put((tenure, fetch))
+        await self._to_synchronizer.put((tenure, fetch))
+        return True
+
+    async def watch(self) -> None:
+        """Look out for changes that Kafka tells no consumer of, and report lag."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            self._consumer.check()
+            if self.app.crash_reason:
+                raise self.app.crash_reason
+            if (tenure := self._tenure) and tenure.is_open:
+                for partition, lag in (await self._consumer.report(tenure.positions)).items():
+                    metrics.LAG.labels(*partition).set(lag)
+                await tenure.check()
+
+    async def _recover(self) -> None:
+        if self._tenure:
+            await self._tenure.recover(dict(self._table.data))
+
+    def _or_fail(self, function: Callable[..., Awaitable[None]]) -> Callable[..., Any]:
+        """Faust would swallow an error and go on without the records in hand. We exit instead."""
+
+        async def call(*arguments: Any) -> None:
+            try:
+                await function(*arguments)
+            except Exception as error:
+                if not self.failure.done():
+                    self.failure.set_exception(error)
+
+        return call

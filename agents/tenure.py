@@ -1,0 +1,109 @@
+"""A tenure: this worker's share of the partitions, from one rebalance to the next.
+
+Nothing outlives a tenure but what it committed. So there is one remedy for every trouble with Kafka, be it a lost
+broker, a fenced producer or a topic made anew: end the tenure, join the consumer group again, and start from there.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+
+from lagrules.agents import metrics
+from lagrules.agents.clients import Cluster, Partition
+from lagrules.agents.job import Decoder
+from lagrules.agents.owner import Owner
+from lagrules.agents.placements import read_placements
+from lagrules.agents.sources import Sources
+from lagrules.models.config import Config
+from lagrules.models.errors import BrokerError
+
+log = logging.getLogger(__name__)
+
+MOST_FETCHES_IN_HAND = 16
+
+
+class Tenure:
+    def __init__(
+        self,
+        config: Config,
+        decoders: Mapping[str, Decoder],
+        cluster: Cluster,
+        assigned: Collection[Partition],
+        rejoin: Callable[[], None],
+    ) -> None:
+        self._config, self._decoders, self._cluster = config, decoders, cluster
+        self._assigned, self._rejoin = assigned, rejoin
+        self._source_names = {topic for decoder in decoders.values() for topic in decoder.topics}
+        self._recovering = self._ended = False
+        self.readings = config.kafka.topic("readings")
+        self.owners: dict[int, Owner] = {}
+        self.is_open = False
+        # Faust empties its channels at a rebalance without waking those who wait to put, so we bound them ourselves.
+        self.room_in_ingest, self.room_in_miner = asyncio.Semaphore(2), asyncio.Semaphore(MOST_FETCHES_IN_HAND)
+        self.passed_at: float | None = None
+        """When a fetch, even an empty one, last got through all the agents."""
+
+    async def fence(self) -> None:
+        with self.guarded():
+            self._placements = await asyncio.to_thread(read_placements, self._cluster)
+            used = {self._placements[name].partition for name in self._decoders}
+            owned = sorted(number for topic, number in self._assigned if topic == self.readings and number in used)
+            owners = await asyncio.gather(*(asyncio.to_thread(Owner, self._cluster, number) for number in owned))
+            self.owners = dict(zip(owned, owners, strict=True))
+            self._recovering = True
+
+    async def recover(self, table: Mapping[str, bytes]) -> None:
+        """Load the jobs from the restored table, and work out where to read each partition."""
+        if self._ended or not self._recovering:
+            return
+        self._recovering = False
+        cluster, decoders, placements = self._cluster, self._decoders, self._placements
+        with self.guarded():
+            self._topics = await asyncio.to_thread(cluster.topics, self._source_names)
+            await asyncio.gather(
+                *(asyncio.to_thread(o.open, self._config, decoders, placements, table) for o in self.owners.values())
+            )
+            self.sources = await asyncio.to_thread(Sources, cluster, decoders, placements, self._topics, self._assigned)
+            self.first_positions = self.positions
+            self.is_open = not self._ended
+            names = [name for name in decoders if placements[name].partition in self.owners]
+            log.info("mining %s; ingesting %d partitions", ", ".join(names) or "nothing", len(self.sources.positions))
+            if missing := sorted(self._source_names - self._topics.keys()):
+                log.warning("waiting for topics that do not exist: %s", ", ".join(missing))
+
+    @property
+    def positions(self) -> dict[Partition, int]:
+        offsets = {(self.readings, number): owner.offset for number, owner in self.owners.items()}
+        return self.sources.positions | {where: offset for where, offset in offsets.items() if offset is not None}
+
+    async def make_room(self) -> None:
+        await self.room_in_ingest.acquire()
+        await self.room_in_miner.acquire()
+
+    async def check(self) -> None:
+        """Start again if a group has been rebuilt, or a producers' topic has come, gone or changed."""
+        with self.guarded():
+            placements = await asyncio.to_thread(read_placements, self._cluster)
+            if rebuilt := [name for name in self._decoders if placements.get(name) != self._placements[name]]:
+                raise BrokerError(f"{rebuilt[0]} is being rebuilt")
+            topics = await asyncio.to_thread(self._cluster.topics, self._source_names)
+            if changed := [name for name in self._source_names if topics.get(name) != self._topics.get(name)]:
+                raise BrokerError(f"topic {min(changed)} has been made, deleted or given more partitions")
+
+    def end(self) -> None:
+        self.is_open, self._ended = False, True
+        self.room_in_ingest.release()
+        self.room_in_miner.release()
+        metrics.disown()
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turn trouble with Kafka into a new tenure."""
+        try:
+            yield
+        except BrokerError as error:
+            if not self._ended:
+                log.warning("starting again from the last commit: %s", error)
+                self.end()
+                self._rejoin()

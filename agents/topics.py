@@ -1,0 +1,104 @@
+"""Our topics: how each is created, and what an existing one must be like."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping
+
+from confluent_kafka import KafkaError
+from confluent_kafka.admin import ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from lagrules.agents.clients import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, Cluster, doing, error_code
+from lagrules.models.errors import BrokerError, ConfigError
+
+log = logging.getLogger(__name__)
+
+_DAY_MS = 86_400_000
+# Kafka never compacts the segment that is being written, so small segments keep a restart's reading short.
+_STATE: dict[str, str | float] = {
+    "cleanup.policy": "compact",
+    "segment.bytes": 4 << 20,
+    "segment.ms": 600_000,
+    "min.cleanable.dirty.ratio": 0.2,
+}
+_LOG: dict[str, str | float] = {"cleanup.policy": "delete", "retention.ms": 7 * _DAY_MS}
+_TOPICS: dict[str, dict[str, str | float]] = {
+    "readings": _LOG,
+    "changelog": _STATE | {"delete.retention.ms": 600_000},
+    "progress": _STATE,
+    "placements": {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1},
+    "rules": _STATE | {"delete.retention.ms": _DAY_MS},
+    "status": _STATE,
+    "events": _LOG | {"retention.ms": 35 * _DAY_MS},
+    "forecasts": _LOG | {"retention.ms": _DAY_MS},
+    "rejected": _LOG | {"retention.ms": 14 * _DAY_MS},
+    "flow-rules": _LOG | {"retention.ms": 35 * _DAY_MS},
+}
+
+
+def ensure_topics(cluster: Cluster) -> int:
+    """Create those of our topics that are missing and check the rest. Returns how many partitions they have."""
+    kafka = cluster.kafka
+    readings, placements = kafka.topic("readings"), kafka.topic("placements")
+    existing = cluster.topics([readings])
+    partitions = existing[readings].partitions if existing else kafka.partitions
+    wanted = {kafka.topic(name): config | {"max.message.bytes": MAX_MESSAGE_BYTES} for name, config in _TOPICS.items()}
+    _create(cluster, {name: 1 if name == placements else partitions for name in wanted}, wanted)
+    for name, topic in cluster.topics(wanted.keys() - {placements}).items():
+        if topic.partitions < partitions:
+            raise ConfigError(
+                f"topic {name} has {topic.partitions} partitions and needs {partitions}, as {readings} has; "
+                "add partitions to it, or choose another kafka.prefix"
+            )
+    _check(cluster, wanted)
+    return partitions
+
+
+def ensure_sources(cluster: Cluster, names: Iterable[str]) -> None:
+    """Create the producers' topics that are missing, with the brokers' own retention."""
+    _create(cluster, dict.fromkeys(names, 1), {})
+
+
+def _create(cluster: Cluster, partitions: Mapping[str, int], configs: Mapping[str, Mapping[str, object]]) -> None:
+    if not (missing := sorted(partitions.keys() - cluster.topics(partitions).keys())):
+        return
+    replicas = cluster.kafka.replication or min(3, cluster.brokers)
+    safe = {"min.insync.replicas": max(replicas - 1, 1), "unclean.leader.election.enable": "false"}
+    new = [
+        NewTopic(
+            name, partitions[name], replicas, config={k: str(v) for k, v in {**safe, **configs.get(name, {})}.items()}
+        )
+        for name in missing
+    ]
+    for name, answer in cluster.admin.create_topics(new, request_timeout=4 * TIMEOUT_SECONDS).items():
+        with doing(f"create topic {name}"):
+            if error_code(answer) != KafkaError.TOPIC_ALREADY_EXISTS:
+                answer.result()
+    # A new topic takes a moment to reach every broker, and each partition a moment to get its leader.
+    deadline = time.monotonic() + 4 * TIMEOUT_SECONDS
+    while True:
+        try:
+            cluster.ends((name, 0) for name in missing)
+            if len(cluster.topics(missing)) == len(missing):
+                return
+        except BrokerError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
+def _check(cluster: Cluster, wanted: Mapping[str, Mapping[str, str | float]]) -> None:
+    asked = [ConfigResource(ResourceType.TOPIC, name) for name in wanted]
+    for resource, answer in cluster.admin.describe_configs(asked, request_timeout=TIMEOUT_SECONDS).items():
+        name = resource.name
+        with doing(f"read the settings of topic {name}"):
+            actual = {key: entry.value for key, entry in answer.result().items()}
+        for key, value in wanted[name].items():
+            # Any other policy, or an end to a retention that should have none, would delete what we still need.
+            lossy = (key == "cleanup.policy" or value == -1) and actual[key] != str(value)
+            if lossy or (key == "max.message.bytes" and int(actual[key]) < MAX_MESSAGE_BYTES):
+                raise ConfigError(f"topic {name} has {key}={actual[key]} and needs {value}; set it with kafka-configs")
+        if actual["unclean.leader.election.enable"] == "true" or (
+            cluster.brokers > 2 and int(actual["min.insync.replicas"]) < 2
+        ):
+            log.warning("topic %s can lose records with a broker: check its replicas and min.insync.replicas", name)

@@ -1,0 +1,57 @@
+"""A worker process, from its start to its exit."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NoReturn
+
+from lagrules.agents.clients import Cluster
+from lagrules.agents.endpoints import serve
+from lagrules.agents.pipeline import Pipeline
+from lagrules.agents.setup import set_up
+from lagrules.models.config import Config
+from lagrules.models.errors import LagrulesError
+
+log = logging.getLogger(__name__)
+
+_LEAVE_SECONDS = 5.0
+
+
+def run_worker(config: Config, host: str, port: int | None) -> NoReturn:
+    cluster = Cluster(config.kafka)
+    set_up(cluster, config)
+    # A fetch is a hundred thousand short-lived objects without cycles, which the collector would scan again and again.
+    gc.freeze()
+    gc.set_threshold(200_000, 5, 5)
+    with TemporaryDirectory(prefix="lagrules-") as scratch:
+        status = asyncio.new_event_loop().run_until_complete(_run(config, cluster, Path(scratch), host, port))
+    # All that counts is committed, so do not wait for a refresh, or for a call to a broker that is gone.
+    os._exit(status)
+
+
+async def _run(config: Config, cluster: Cluster, scratch: Path, host: str, port: int | None) -> int:
+    loop = asyncio.get_running_loop()
+    asyncio.set_event_loop(loop)
+    loop.set_default_executor(ThreadPoolExecutor(64))
+    pipeline = Pipeline(config, cluster, scratch)
+    if port is not None:
+        await serve(host, port, lambda: pipeline.stalled_seconds)
+    signalled = asyncio.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        loop.add_signal_handler(number, signalled.set)
+    starting = loop.create_task(pipeline.start())
+    endings: list[asyncio.Future[Any]] = [loop.create_task(pipeline.watch()), loop.create_task(signalled.wait())]
+    done, _ = await asyncio.wait([*endings, pipeline.failure], return_when=asyncio.FIRST_COMPLETED)
+    starting.cancel()
+    error = next((task.exception() for task in done if task.exception()), None)
+    if error:
+        log.critical("exiting: %s", error, exc_info=None if isinstance(error, LagrulesError) else error)
+    with suppress(Exception):
+        await asyncio.wait_for(pipeline.leave(), _LEAVE_SECONDS)
+    return 1 if error else 0
