@@ -1,0 +1,70 @@
+"""Written times to milliseconds since the epoch, value by value and with no guessing.
+
+Topics and files both come through here. What takes a whole column to settle, such as whether the day comes first, is
+settled before and given as `time_format`.
+"""
+
+import polars as pl
+
+# The years 1000 to 9999. `%Y` also matches "24", and a year 24 would be a misreading.
+_EARLIEST_MS, _LATEST_MS = -30_610_224_000_000, 253_402_300_799_999
+_WITH_OFFSET = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z", "%Y-%m-%d %H:%M%#z")
+_LOCAL = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%Y-%m")
+_CLOCK_CODES = ("%H", "%I", "%k", "%l", "%T", "%R", "%r", "%X", "%c", "%+", "%s")
+
+
+def epoch_ms(times: pl.Series, timezone: str = "UTC", time_format: str | None = None, later: bool = False) -> pl.Series:
+    """Each time as milliseconds since the epoch, or null where it cannot be read.
+
+    A value is tried as `time_format`, as ISO 8601, and as a number of milliseconds (of seconds, with "%s"). A time
+    without an offset is in `timezone`: one that the clocks skipped is null, and one that they passed twice is the
+    earlier unless `later`. A date alone names a day of the grid of ticks, so it is in UTC.
+
+    >>> epoch_ms(pl.Series(["1970-01-01T00:00:01Z", "1970-01-01 01:01", "2500", "1/2/1970"]), "Europe/Paris").to_list()
+    [1000, 60000, 2500, None]
+    """
+    if times.dtype == pl.Date or times.dtype == pl.Datetime:
+        return _in_range(_instants(times, timezone, later))
+    if times.dtype.is_numeric() and time_format in (None, "%s"):
+        return _from_number(times, time_format)
+    if times.dtype.is_nested() or times.dtype in (pl.Object, pl.Binary):
+        return pl.Series(times.name, [None] * len(times), pl.Int64)
+    text = times.cast(pl.String).str.strip_chars()
+    patterns = (*([time_format] if time_format and time_format != "%s" else []), *_WITH_OFFSET, *_LOCAL)
+    result = _from_pattern(text, patterns[0], timezone, later)
+    for pattern in (*patterns[1:], None):
+        if result.null_count() == text.null_count():
+            break
+        unread = (result.is_null() & text.is_not_null()).arg_true()
+        rest = text.gather(unread).str.to_uppercase()
+        read = _from_pattern(rest, pattern, timezone, later) if pattern else _from_number(rest, time_format)
+        result = result.scatter(unread, read)
+    return result
+
+
+def _from_pattern(text: pl.Series, pattern: str, timezone: str, later: bool) -> pl.Series:
+    try:
+        parsed = text.str.to_datetime(pattern, time_unit="ms", strict=False, cache=False)
+    except pl.exceptions.PolarsError:  # A pattern that can match nothing, such as an hour without minutes.
+        return pl.Series(text.name, [None] * len(text), pl.Int64)
+    has_clock = any(code in pattern.replace("%-", "%") for code in _CLOCK_CODES)
+    return _in_range(_instants(parsed, timezone if has_clock else "UTC", later))
+
+
+def _instants(times: pl.Series, timezone: str, later: bool) -> pl.Series:
+    if timezone != "UTC" and isinstance(times.dtype, pl.Datetime) and times.dtype.time_zone is None:
+        times = times.dt.replace_time_zone(timezone, ambiguous="latest" if later else "earliest", non_existent="null")
+    return times.dt.epoch("ms")
+
+
+def _from_number(numbers: pl.Series, time_format: str | None) -> pl.Series:
+    if numbers.dtype != pl.Int64 or time_format == "%s":
+        numbers = numbers.cast(pl.Float64, strict=False)
+        numbers = (numbers * 1000).round() if time_format == "%s" else numbers.floor()
+    return _in_range(numbers.cast(pl.Int64, strict=False))
+
+
+def _in_range(ms: pl.Series) -> pl.Series:
+    if ms.null_count() == len(ms) or (ms.min() >= _EARLIEST_MS and ms.max() <= _LATEST_MS):  # type: ignore[operator]
+        return ms
+    return ms.set(~ms.is_between(_EARLIEST_MS, _LATEST_MS).fill_null(True), None)

@@ -1,0 +1,54 @@
+"""What the columns of a file mean, where its header does not make that plain, and short ways to give classes."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from lagrules.models.options import Options
+
+
+def _one_or_more(value: Any) -> Any:
+    return (value,) if isinstance(value, str | int | float) else value
+
+
+def _by_measure(value: Any) -> Any:
+    return value if isinstance(value, dict) else {"": value}
+
+
+Columns = Annotated[tuple[str, ...], BeforeValidator(_one_or_more)]
+
+
+class TableOptions(Options):
+    """How to find the table in a file."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    header: bool | None = Field(None, description="Whether a row names the columns; found out unless given.")
+    sheet: str | None = Field(None, description="The sheet of a workbook; the first unless given.")
+
+
+class Layout(TableOptions):
+    """Columns are named as in the header, in any letter case, or by their number from 1."""
+
+    time_column: Columns = Field((), description="The column of times, or those of the date and the time of day.")
+    sensor_column: Columns = Field((), description="The column that names the sensor in a long file, or several.")
+    measure: Columns = Field((), description="The measures to mine: columns or files, each as NAME or NAME=COLUMN.")
+    quality_column: str | None = Field(None, description="The column or file that min_quality applies to.")
+    lane_column: str | None = Field(None, description="The column that tells a station's lanes apart.")
+    stations: dict[str, Columns] = Field(
+        default_factory=dict, description="Sensors to combine as the lanes of a station, such as north=1361,1362."
+    )
+    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark; found out unless given.")
+    first_time: str | None = Field(None, description="The time of the first row in a file without times.")
+    as_states: bool = Field(False, description="Take numbers as ready-made states.")
+
+
+class ClassOptions(Options):
+    """Short for `states`. The key "" stands for every measure that is not named."""
+
+    cuts: Annotated[
+        dict[str, Annotated[tuple[float, ...], BeforeValidator(_one_or_more)]], BeforeValidator(_by_measure)
+    ] = Field(default_factory=dict, description="Where classes meet, such as 45,58 or occupancy=0.1,0.15; else fitted.")
+    labels: Annotated[dict[str, tuple[str, ...]], BeforeValidator(_by_measure)] = Field(
+        default_factory=dict, description="The classes from low to high, such as congested,slow,free."
+    )
