@@ -54,6 +54,10 @@ class Backlog:
     runs: tuple[_Run, ...] = ()
 
     @property
+    def first_tick(self) -> int:
+        return int(self.runs[0].events.ticks[0])
+
+    @property
     def last_tick(self) -> int | None:
         return int(self.runs[-1].events.ticks[-1]) if self.runs else None
 

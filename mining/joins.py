@@ -33,12 +33,12 @@ Found = NDArray[np.int64]
 """One row a rule: precursor, successor, lag, support and the precursor's support."""
 Rows = NDArray[np.intp]
 Finder = Callable[[Rows, NDArray[np.bool_], Found], tuple[int, int]]
-"""Given precursors and the items that each may lead to, writes their rules; returns how many, and how many it tried."""
+"""Writes the rules of some precursors, given the items that each may lead to; returns how many it wrote and tried."""
 
 
 @dataclass(frozen=True)
 class Join:
-    """The candidates for rules: two prefix trees, as rows of `paths` over `items`. A rule needs a support of `least`."""
+    """Two prefix trees to pair, as rows of `paths` over `items`. A rule needs a support of `least`."""
 
     items: Sequence[Item]
     sides: Sides
@@ -47,6 +47,12 @@ class Join:
     successors: Rows
     least: int
     settings: Settings
+
+    @cached_property
+    def episodes(self) -> EpisodeTable:
+        """`paths` as episodes whose itemsets follow the order of the sensors."""
+        by_sensor = np.argsort(self.sides.sensor, kind="stable")
+        return EpisodeTable([self.items[i] for i in by_sensor], renumbered(self.paths, np.argsort(by_sensor)))
 
     @cached_property
     def successor_items(self) -> NDArray[np.int32]:
@@ -110,9 +116,7 @@ class Join:
         blocks = _blocks(found for found, _ in spread(search, _chunks(self.precursors, chunk)))
         if self.settings.top:
             blocks = _best(blocks, self.settings.top)
-        by_sensor = np.argsort(self.sides.sensor, kind="stable")
-        episodes = EpisodeTable([self.items[i] for i in by_sensor], renumbered(self.paths, np.argsort(by_sensor)))
-        return (Rules(episodes, *block.T.copy()) for block in blocks)
+        return (Rules(self.episodes, *block.T.copy()) for block in blocks)
 
 
 def _chunks(rows: Rows, size: int) -> list[Rows]:
@@ -124,7 +128,7 @@ def _check_size(sample: Iterator[tuple[Found, int]], one_in: int) -> None:
     for found, read in sample:
         rules, words = rules + len(found) * one_in, words + read * one_in
         if rules > MAX_RULES:
-            raise LimitError(f"these settings would give more than {MAX_RULES:,} rules; {_ADVICE}")
+            raise LimitError(f"by a sample, these settings give more than {MAX_RULES:,} rules; {_ADVICE}")
         if words > MAX_WORDS_READ:
             raise LimitError(f"these settings leave too many rules to try on a stream this long; {_ADVICE}")
 

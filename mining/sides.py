@@ -18,6 +18,7 @@ from lagrules.models.settings import Settings
 class Sides:
     """Flags over a list of plain items. An item of a sensor that is no longer listed is on neither side."""
 
+    listed: NDArray[np.bool_]
     precursor: NDArray[np.bool_]
     successor: NDArray[np.bool_]
     near: NDArray[np.bool_]
@@ -35,6 +36,7 @@ class Sides:
 
         column_of = {sensor: column for column, sensor in enumerate(sensors)}
         return cls(
+            among((), ()),
             among(settings.precursor_sensors, settings.precursor_states),
             among(settings.successor_sensors, settings.targets),
             nearness(sensors, settings),

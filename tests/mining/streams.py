@@ -23,3 +23,11 @@ def random_events(seed, length, sensors=2, states=2):
 def every(**options):
     """Settings that ask for every rule."""
     return Settings.parse({"all": True, **options})
+
+
+def sticky_events(seed, length, sensors, states, stay):
+    """Independent streams, each of which keeps its state with probability `stay` and otherwise takes another."""
+    random = np.random.default_rng(seed)
+    moves = (random.random((length, sensors)) >= stay) * random.integers(1, states, (length, sensors))
+    names = tuple(f"s{i}" for i in range(sensors)), tuple("abcdefg"[:states])
+    return Events(*names, np.arange(length), (np.cumsum(moves, axis=0) % states).astype(np.int16))

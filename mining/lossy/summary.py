@@ -1,0 +1,114 @@
+"""LossyDL and TLT as summaries: when to flush the buffer, which panes to keep, and what to store.
+
+Tick by tick, the prefix tree would take in every episode of the last ticks, up to 2^(sensors * time_bound) of them.
+Instead two buckets of Lossy Counting wait in a buffer, and only episodes that would survive them enter. Buffers end
+after a fixed number of events, and panes at fixed ticks, so nothing depends on how the events arrive.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from math import ceil, floor
+
+import numpy as np
+
+from lagrules.mining.backlog import Backlog
+from lagrules.mining.lossy.panes import Pane, Shape
+from lagrules.mining.lossy.rules import mine
+from lagrules.mining.summary import Mined
+from lagrules.models.errors import ConfigError
+from lagrules.models.events import Events
+from lagrules.models.packing import pack, unpack
+from lagrules.models.settings import Settings
+from lagrules.models.thresholds import as_written
+
+BUCKETS_PER_BUFFER = 2
+PANES_PER_WINDOW = 4
+
+
+class Lossy:
+    """Forgets its events, yet misses no rule that is true of the ticks from the start of its oldest pane."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings = _with_default_caps(settings)
+        caps = settings.max_precursor_items, settings.max_successor_items
+        max_items = max(caps[0], caps[1]) if caps[0] and caps[1] else None
+        self._shape = Shape(settings.method, settings.time_bound, settings.max_lag, max_items)
+        self._stored_shape = pack(self._shape._asdict())
+        self._buffer_events = ceil(BUCKETS_PER_BUFFER / settings.error_rate)
+        self._buffer = Backlog(settings.sensors)
+        self._panes: tuple[Pane, ...] = ()
+
+    def update(self, events: Events) -> None:
+        buffer, panes = self._buffer.plus(events), list(self._panes)
+        if buffer.last_tick is None:
+            return
+        if len(buffer) > self._buffer_events or buffer.last_tick >= self._pane_end(panes, buffer.first_tick):
+            waiting = buffer.events()
+            if len(left := self._flush(panes, waiting)) < len(waiting):
+                buffer = Backlog(buffer.sensors).plus(left)
+        if (window := self._settings.window_ticks) is not None:
+            as_of = buffer.last_tick or 0
+            panes = [pane for pane in panes if not pane.closed or pane.last_tick > as_of - window]
+        self._buffer, self._panes = buffer, tuple(panes)
+
+    def snapshot(self) -> Callable[[], Mined]:
+        return partial(mine, self._panes, self._buffer, self._shape, self._settings)
+
+    def dump(self) -> dict[str, bytes]:
+        parts = {"shape": self._stored_shape, **self._buffer.dump()}
+        for pane in self._panes:
+            parts |= pane.parts
+        return parts
+
+    def load(self, parts: Mapping[str, bytes]) -> None:
+        """An exact summary's dump will do as well, since it is all buffer."""
+        stored = unpack(parts.get("shape", self._stored_shape))
+        for key, value in self._shape._asdict().items():
+            if stored[key] != value:
+                name = "the larger of max_precursor_items and max_successor_items" if key == "max_items" else key
+                raise ConfigError(
+                    f"{name} is {value or 'unlimited'}, but the stored {stored['method']} summary was made with "
+                    f"{stored[key] or 'no limit'}; restore it, or rebuild the group"
+                )
+        panes = tuple(Pane.load_all(parts))
+        for pane in panes:
+            if pane.error and pane.error >= as_written(self._settings.min_support) * pane.events:
+                raise ConfigError(
+                    f"min_support must be above {pane.error / pane.events:.3g}, the error of the stored summary, "
+                    "or true rules could be missed; raise it, or rebuild the group"
+                )
+        self._buffer, self._panes = self._buffer.loaded(parts), panes
+        self.update(Events.empty(self._settings.sensors))
+
+    def _flush(self, panes: list[Pane], waiting: Events) -> Events:
+        """Count every buffer that is complete into `panes`, and return the events left."""
+        while len(waiting):
+            first = int(waiting.ticks[0])
+            in_pane = int(np.searchsorted(waiting.ticks, self._pane_end(panes, first)))
+            size = min(in_pane, self._buffer_events)
+            horizon = (int(waiting.ticks[size - 1]) if size else panes[-1].last_tick) + self._shape.reach
+            if waiting.ticks[-1] < horizon:
+                break
+            pane = panes.pop() if panes and not panes[-1].closed else Pane(first, first)
+            drop = max(0, floor(self._settings.error_rate * (pane.events + size)) - pane.error)
+            known = waiting[: max(1, int(np.searchsorted(waiting.ticks, horizon, "right")))]
+            panes.append(pane.counting(known, size, self._shape, drop + 1, drop, closing=size == in_pane).tidied())
+            waiting = waiting[size:]
+        return waiting
+
+    def _pane_end(self, panes: list[Pane], first_waiting: int) -> int:
+        """The first tick after the pane that is being filled."""
+        if (window := self._settings.window_ticks) is None:
+            return np.iinfo(np.int64).max
+        length = ceil(window / PANES_PER_WINDOW)
+        tick = panes[-1].last_tick if panes and not panes[-1].closed else first_waiting
+        return (tick // length + 1) * length
+
+
+def _with_default_caps(settings: Settings) -> Settings:
+    """A selection's rules are short, so its tree can be shallow. Tables can vouch for one precursor item only."""
+    if settings.all:
+        return settings
+    precursor_items = settings.max_precursor_items or (2 if settings.method == "lossydl" else 1)
+    caps = {"max_precursor_items": precursor_items, "max_successor_items": settings.max_successor_items or 1}
+    return settings.model_copy(update=caps)
