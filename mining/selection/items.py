@@ -116,4 +116,4 @@ def _hour_of_week(ticks: NDArray[np.int64], settings: Settings) -> NDArray[np.in
     changing = offset_ms != offsets_ms(days + _DAY_MS)[day]
     offset_ms[changing] = offsets_ms(start_ms[changing])
     # The epoch fell on a Thursday.
-    return ((start_ms + offset_ms) // _HOUR_MS + 3 * 24) % len(_HOURS_OF_WEEK)
+    return np.asarray(((start_ms + offset_ms) // _HOUR_MS + 3 * 24) % len(_HOURS_OF_WEEK))
