@@ -40,6 +40,8 @@ class Batch:
     rejections: Sequence[Rejection]
     originals: bytes
     """The packed keys and values. Only a rejection unpacks them."""
+    hold: bool = False
+    """Part of a seed: no tick closes before its `final` batch."""
     final: bool = False
 
     def pack(self) -> bytes:

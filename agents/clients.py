@@ -9,7 +9,6 @@ from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
-    OFFSET_BEGINNING,
     Consumer,
     IsolationLevel,
     KafkaError,
@@ -74,18 +73,21 @@ def doing(what: str) -> Iterator[None]:
         raise BrokerError(f"could not {what}: {error.args[0].str()}") from None
 
 
-def new_consumer(kafka: Kafka, **settings: Any) -> Consumer:
-    """A reader of committed records, for `assign`: it joins no group and commits nothing."""
+def new_consumer(kafka: Kafka, wait_ms: int = 100) -> Consumer:
+    """A reader of committed records, for `assign`: it joins no group and commits nothing.
+
+    Assign it offset 0 for the start of a log: `OFFSET_BEGINNING` costs half a second on a new client.
+    """
     own = {
         "group.id": kafka.topic("reader"),
         "enable.auto.commit": False,
         "auto.offset.reset": "earliest",
         "isolation.level": "read_committed",
         "enable.partition.eof": True,
-        "fetch.wait.max.ms": 50,
+        "fetch.wait.max.ms": wait_ms,
         "fetch.queue.backoff.ms": 10,
     }
-    return Consumer(client_settings(kafka) | own | settings)
+    return Consumer(client_settings(kafka) | own)
 
 
 class Sender:
@@ -105,6 +107,9 @@ class Sender:
             "on_delivery": self._note_failure,
         }
         self.producer = Producer({**client_settings(kafka), **own, **(settings or {})})
+        # A producer that is not yet connected waits half a second before it asks for its id.
+        with doing(f"reach Kafka at {kafka.brokers}"):
+            self.producer.list_topics(kafka.topic("placements"), TIMEOUT_SECONDS)
 
     def send(self, topic: str, key: bytes | str | None, value: bytes | None, **where: Any) -> None:
         while True:
@@ -165,11 +170,15 @@ class Cluster:
     def ends(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
         return self._offsets(partitions, OffsetSpec.latest())
 
-    def read(self, partitions: Iterable[Partition], start: int = OFFSET_BEGINNING) -> Iterator[Message]:
-        """The committed records of `partitions`, up to their present ends or the first open transaction."""
-        unread = set(partitions)
-        with closing(new_consumer(self.kafka)) as consumer:
-            consumer.assign([TopicPartition(*partition, start) for partition in unread])
+    def read(self, partitions: Iterable[Partition] | Mapping[Partition, int]) -> Iterator[Message]:
+        """The committed records of `partitions`, up to their present ends or the first open transaction.
+
+        A mapping gives the offset at which to start in each.
+        """
+        starts = partitions if isinstance(partitions, Mapping) else dict.fromkeys(partitions, 0)
+        unread = set(starts)
+        with closing(new_consumer(self.kafka, wait_ms=10)) as consumer:
+            consumer.assign([TopicPartition(topic, number, start) for (topic, number), start in starts.items()])
             deadline = time.monotonic() + TIMEOUT_SECONDS
             while unread:
                 for message in consumer.consume(10_000, 0.02):
@@ -203,6 +212,10 @@ class Cluster:
         with doing("look up offsets"):
             answers = self.admin.list_offsets(asked, request_timeout=TIMEOUT_SECONDS, **how)
             return {(where.topic, where.partition): answer.result().offset for where, answer in answers.items()}
+
+
+def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
+    return [(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
 
 
 def error_code(answer: Future[Any]) -> int | None:

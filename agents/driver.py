@@ -49,7 +49,7 @@ class Consumer(faust_driver.Consumer):
     async def fetch(self, partitions: Collection[Partition]) -> Fetch:
         if not partitions:
             await asyncio.sleep(_FETCH_SECONDS)
-            return Fetch({}, {})
+            return Fetch({}, {}, {})
         fetch: Fetch = await self._thread.call_thread(self._fetch, {TopicPartition(*p) for p in partitions})
         return fetch
 
@@ -66,7 +66,7 @@ class Consumer(faust_driver.Consumer):
 
     async def leave(self) -> None:
         if self._client and self._client._coordinator:
-            leaving = self._client._coordinator._maybe_leave_group()
+            leaving = self._client._coordinator.close()
             await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(leaving, self._thread.thread_loop))
 
     def check(self) -> None:
@@ -116,12 +116,11 @@ class Consumer(faust_driver.Consumer):
         with fetcher._subscriptions.fetch_context():
             records = await fetcher.fetched_records(partitions, _FETCH_SECONDS)
         # No await lies between the records and the positions, so "drained" never overtakes a record.
+        states = {p: state for p, state in self._states(partitions).items() if state.has_valid_position}
         drained_ms = {
-            partition: state.timestamp
-            for partition, state in self._states(partitions).items()
-            if state.has_valid_position and state.highwater is not None and state.position >= state.highwater
+            p: s.timestamp for p, s in states.items() if s.highwater is not None and s.position >= s.highwater
         }
-        return Fetch(records, drained_ms)
+        return Fetch(records, drained_ms, {partition: state.position for partition, state in states.items()})
 
     async def _seek_all(self, offsets: Mapping[Partition, int]) -> None:
         for partition in self._states(offsets):

@@ -22,6 +22,8 @@ class Fetch:
     records: Mapping[Partition, Sequence[Record]]
     drained_ms: Mapping[Partition, int]
     """For each partition that has nothing left after these records, when the broker last said so."""
+    ends: Mapping[Partition, int]
+    """The next offset of each partition, which lies past the last record where transaction markers follow it."""
 
 
 @dataclass
@@ -30,9 +32,14 @@ class Fetched:
 
     topic: str
     records: Sequence[Record]
+    end: int
     taken: set[int] = field(default_factory=set)
     """The rows that belong to some job."""
     _rows: dict[Hashable, dict[str | None, list[int]]] = field(default_factory=dict)
+
+    @property
+    def first(self) -> int:
+        return self.records[0].offset if self.records else self.end
 
     def rows_by(
         self, way: Hashable, sensors_of: Callable[[Sequence[Record]], Iterable[str | None]]

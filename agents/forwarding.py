@@ -87,9 +87,9 @@ class Forwarder:
             fetched.taken.update(rows)
             seen = bisect_left(fetched.records, cursor.position, key=_offset)
             records = [fetched.records[row] for row in rows[bisect_left(rows, seen) :]]
-            first = min(log_start, fetched.records[0].offset)
+            first = min(log_start, fetched.first)
         expired = first - start if first > cursor.position == start else 0
-        cursor.end = cursor.position = max(cursor.position, fetched.records[-1].offset + 1 if fetched else first)
+        cursor.end = cursor.position = max(cursor.position, fetched.end if fetched else first)
         name, number = partition
         topic = self._topics[name]
         return _Piece(

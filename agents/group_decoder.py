@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lagrules.agents.documents import Documents
 from lagrules.agents.fetches import Fetched, Record
 from lagrules.agents.job import Records
+from lagrules.mining.alignment import align
 from lagrules.models.config import Config
 from lagrules.models.packing import pack
 from lagrules.models.readings import Readings
@@ -59,6 +60,15 @@ class GroupDecoder:
         return payload_of(
             Readings(group.sensors, group.measures, states, sensor, time_ms, values)
         ), documents.rejections
+
+    def describe(self, payload: Any, row: int) -> str:
+        reading = Readings(self._group.sensors, self._group.measures, *payload)[row : row + 1]
+        sensor, time = reading.sensors[reading.sensor[0]], np.datetime64(int(reading.time_ms[0]), "ms")
+        numbers = "".join(
+            f"{measure} {value:g}, " for measure, value in zip(reading.measures, reading.values[0], strict=False)
+        )
+        state = next((event[sensor] for event in align(reading, self._group).rows()), "no reading")
+        return f"{sensor} at {np.datetime_as_string(time, 's', 'UTC')}: {numbers}{state}"
 
     def _sensors_of(self, records: Sequence[Record]) -> Sequence[str | None]:
         if path := self._group.fields.get("sensor"):

@@ -1,8 +1,12 @@
 """A group of sensors as a job: the synchronizer's half here, the miner's in `group_miner`."""
 
+import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from lagrules.agents.group_miner import GroupMiner, Work
 from lagrules.agents.job import Arrival, Background, Output
@@ -12,18 +16,24 @@ from lagrules.models.events import Events
 from lagrules.models.readings import Readings
 from lagrules.models.rejections import Rejection
 
+log = logging.getLogger(__name__)
+
 
 class GroupJob:
     def __init__(self, name: str, config: Config) -> None:
         self._group = config.groups[name]
         self._synchronizer = Synchronizer(self._group)
         self._miner = GroupMiner(name, self._group, config.kafka.format)
+        self._home = np.full(len(self._group.sensors), -1)
+        self._warned: set[int] = set()
         self._closed: list[Events] = []
         self._previewed: int | None = None
         self._waiting_since: float | None = None
 
     def synchronize(self, arrival: Arrival) -> list[Rejection]:
         readings = Readings(self._group.sensors, self._group.measures, *arrival.payload)[arrival.rows]
+        if not arrival.hold:
+            self._warn_of_strays(readings.sensor, arrival.partitions)
         rejections = self._synchronizer.accept(readings, arrival.now_ms, arrival.drained_ms)
         if len(events := self._synchronizer.close(everything=arrival.final, hold=arrival.hold)):
             self._closed.append(events)
@@ -50,6 +60,17 @@ class GroupJob:
 
     def recall(self, published: Callable[[str], Sequence[Output]]) -> None:
         self._miner.published.recall(published("rules"), published("status"))
+
+    def _warn_of_strays(self, sensor: NDArray[np.int32], partition: NDArray[np.int64]) -> None:
+        new = self._home[sensor] < 0
+        self._home[sensor[new]] = partition[new]
+        for index in set(sensor[self._home[sensor] != partition].tolist()) - self._warned:
+            self._warned.add(index)
+            log.warning(
+                "sensor %s reports on several partitions, which are read at different speeds, so its readings may "
+                "be rejected as late; give its records the sensor as their key",
+                self._group.sensors[index],
+            )
 
     def _preview(self) -> Events | None:
         """Open ticks to forecast from: at once if only an earlier tick holds them up, or else after `forecast_wait`."""

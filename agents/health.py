@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lagrules.agents.clients import Cluster
+from lagrules.agents.clients import Cluster, partitions_of
 from lagrules.agents.kinds import decoders_of
 from lagrules.agents.placements import read_placements
 from lagrules.agents.progress import Progress, read_progress
@@ -42,7 +42,7 @@ def read_health(config: Config, cluster: Cluster | None = None) -> dict[str, Hea
     placements = read_placements(cluster) if cluster.topics([config.kafka.topic("placements")]) else {}
     stored = read_progress(cluster, {placement.partition for placement in placements.values()})
     topics = cluster.topics({topic for decoder in decoders.values() for topic in decoder.topics})
-    partitions = [(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
+    partitions = partitions_of(topics)
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     health = dict.fromkeys(decoders, Health())
     for name in decoders.keys() & placements.keys():

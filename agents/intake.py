@@ -37,8 +37,11 @@ class Intake:
         drained_ms = {topic: min(ms) for topic, ms in self._drained_ms.items() if all(ms)}
         self._unread -= drained_ms.keys()
         rows = np.flatnonzero(new)
+        partitions = np.array([piece.partition for piece in batch.slices], np.int64)[piece_of[rows]]
         rejections += synchronize(
-            Arrival(batch.payload, rows, batch.now_ms, drained_ms, bool(self._unread), batch.final)
+            Arrival(
+                batch.payload, rows, partitions, batch.now_ms, drained_ms, batch.hold or bool(self._unread), batch.final
+            )
         )
         if not rejections:
             return []

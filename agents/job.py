@@ -48,6 +48,9 @@ class Decoder(Protocol):
     def decode(self, records: Records, now_ms: int) -> tuple[Any, list[Rejection]]:
         """A payload that `packing.pack` accepts, with a row for every record, and the rows that are rejected."""
 
+    def describe(self, payload: Any, row: int) -> str:
+        """A sound row in words, for `worker --check`."""
+
 
 @dataclass(frozen=True)
 class Arrival:
@@ -56,11 +59,13 @@ class Arrival:
     payload: Any
     rows: NDArray[np.intp]
     """The rows of `payload` that are new and sound."""
+    partitions: NDArray[np.int64]
+    """The partition that each of `rows` came from."""
     now_ms: int
     drained_ms: Mapping[str, int]
     """For each topic with no backlog, when it was last seen read to its end."""
     hold: bool
-    """A rebuild has not yet read all its input, so nothing should close."""
+    """A rebuild or a seed has not yet read all its input, so nothing should close."""
     final: bool
     """The end of a seed: close everything."""
 

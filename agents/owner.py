@@ -75,5 +75,5 @@ class Owner:
         if self._cluster.starts([readings])[readings] > origin:
             return None
         return (
-            (m.offset() or 0, m.value()) for m in self._cluster.read([readings], origin) if m.key() == name.encode()
+            (m.offset() or 0, m.value()) for m in self._cluster.read({readings: origin}) if m.key() == name.encode()
         )

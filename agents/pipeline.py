@@ -100,7 +100,9 @@ class Pipeline:
 
     async def _recover(self) -> None:
         if self._tenure:
-            await self._tenure.recover(dict(self._table.data))
+            recovery = cast(Any, self.app.tables).recovery
+            recovery.flush_buffers()
+            await self._tenure.recover(dict(self._table.data), recovery.active_offsets)
 
     def _or_fail(self, function: Callable[..., Awaitable[None]]) -> Callable[..., Any]:
         """Faust would swallow an error and go on without the records in hand. We exit instead."""

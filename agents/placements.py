@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lagrules.agents.clients import Cluster, Sender
+from lagrules.agents.clients import Cluster, Sender, partitions_of
 from lagrules.agents.formats import pack_versioned, unpack_versioned
 from lagrules.agents.job import Decoder
 
@@ -31,6 +31,11 @@ def read_placements(cluster: Cluster) -> dict[str, Placement]:
         if name not in placements or claim.generation > placements[name].generation:
             placements[name] = claim
     return placements
+
+
+def count_claims(cluster: Cluster) -> int:
+    """A cheap way to learn that the placements may have changed."""
+    return sum(cluster.ends([(cluster.kafka.topic("placements"), 0)]).values())
 
 
 def place(cluster: Cluster, decoders: Mapping[str, Decoder], partitions: int) -> dict[str, Placement]:
@@ -63,5 +68,5 @@ def claim(cluster: Cluster, claims: Mapping[str, Placement]) -> dict[str, Placem
 
 def _present_ends(cluster: Cluster, decoder: Decoder) -> Ledger:
     topics = cluster.topics(decoder.topics)
-    ends = cluster.ends((name, partition) for name, topic in topics.items() for partition in range(topic.partitions))
+    ends = cluster.ends(partitions_of(topics))
     return {(topics[name].id, partition): end for (name, partition), end in ends.items()}

@@ -38,6 +38,6 @@ class Publisher:
             self._outputs.producer.begin_transaction()
             for topic, key, value, headers in outputs:
                 self._outputs.send(
-                    self._kafka.topic(topic), key, value, partition=self._partition, headers=headers or None
+                    self._kafka.topic(topic), key, value, partition=self._partition, headers=list(headers)
                 )
             self._outputs.producer.commit_transaction(_TRANSACTION_SECONDS)

@@ -40,14 +40,16 @@ class Sources:
 
     def forward(self, fetch: Fetch) -> None:
         """Decode `fetch` and write it to `readings`. It returns once the brokers have it."""
-        fetched = {p: Fetched(p[0], records) for p, records in fetch.records.items() if p in self.positions}
+        fetched = {
+            partition: Fetched(partition[0], fetch.records.get(partition, ()), end)
+            for partition, position in self.positions.items()
+            if (end := fetch.ends.get(partition, position)) != position or partition in fetch.records
+        }
         # Records carry only their topic's name, which a new topic may have taken since the tenure began.
         names = {name for name, _ in fetched}
         if {name: self._topics[name] for name in names} != self._cluster.topics(names):
             raise BrokerError("a topic of readings was deleted or has changed")
-        jumped = [
-            partition for partition, share in fetched.items() if share.records[0].offset > self.positions[partition]
-        ]
+        jumped = [partition for partition, share in fetched.items() if share.first > self.positions[partition]]
         starts, self._starts = self._starts | self._cluster.starts(jumped), {}
         now_ms = time.time_ns() // 1_000_000
         readings = self._cluster.kafka.topic("readings")
@@ -56,6 +58,6 @@ class Sources:
                 self._sender.send(readings, name, batch.pack(), partition=self._placements[name].partition)
         self._sender.flush()
         for partition, share in fetched.items():
-            self.positions[partition] = share.records[-1].offset + 1
+            self.positions[partition] = share.end
             if skipped := len(share.records) - len(share.taken):
                 metrics.SKIPPED.labels(share.topic).inc(skipped)

@@ -13,7 +13,7 @@ from lagrules.agents import metrics
 from lagrules.agents.clients import Cluster, Partition
 from lagrules.agents.job import Decoder
 from lagrules.agents.owner import Owner
-from lagrules.agents.placements import read_placements
+from lagrules.agents.placements import count_claims, read_placements
 from lagrules.agents.sources import Sources
 from lagrules.models.config import Config
 from lagrules.models.errors import BrokerError
@@ -35,7 +35,8 @@ class Tenure:
         self._config, self._decoders, self._cluster = config, decoders, cluster
         self._assigned, self._rejoin = assigned, rejoin
         self._source_names = {topic for decoder in decoders.values() for topic in decoder.topics}
-        self._recovering = self._ended = False
+        self._ended = False
+        self._awaited: Mapping[Partition, int] | None = None
         self.readings = config.kafka.topic("readings")
         self.owners: dict[int, Owner] = {}
         self.is_open = False
@@ -46,18 +47,24 @@ class Tenure:
 
     async def fence(self) -> None:
         with self.guarded():
+            self._claims = await asyncio.to_thread(count_claims, self._cluster)
             self._placements = await asyncio.to_thread(read_placements, self._cluster)
             used = {self._placements[name].partition for name in self._decoders}
             owned = sorted(number for topic, number in self._assigned if topic == self.readings and number in used)
             owners = await asyncio.gather(*(asyncio.to_thread(Owner, self._cluster, number) for number in owned))
             self.owners = dict(zip(owned, owners, strict=True))
-            self._recovering = True
+            changelog = self._config.kafka.topic("changelog")
+            self._awaited = await asyncio.to_thread(self._cluster.ends, [(changelog, number) for number in owned])
 
-    async def recover(self, table: Mapping[str, bytes]) -> None:
-        """Load the jobs from the restored table, and work out where to read each partition."""
-        if self._ended or not self._recovering:
+    async def recover(self, table: Mapping[str, bytes], restored: Mapping[Partition, int]) -> None:
+        """Load the jobs from the table, and work out where to read each partition.
+
+        `restored` is the last offset of each changelog that the table holds. Faust may report the end of a recovery
+        that began before we fenced, and then another follows.
+        """
+        if self._ended or self._awaited is None or any(restored.get(p, -1) + 1 < n for p, n in self._awaited.items()):
             return
-        self._recovering = False
+        self._awaited = None
         cluster, decoders, placements = self._cluster, self._decoders, self._placements
         with self.guarded():
             self._topics = await asyncio.to_thread(cluster.topics, self._source_names)
@@ -84,9 +91,8 @@ class Tenure:
     async def check(self) -> None:
         """Start again if a group has been rebuilt, or a producers' topic has come, gone or changed."""
         with self.guarded():
-            placements = await asyncio.to_thread(read_placements, self._cluster)
-            if rebuilt := [name for name in self._decoders if placements.get(name) != self._placements[name]]:
-                raise BrokerError(f"{rebuilt[0]} is being rebuilt")
+            if await asyncio.to_thread(count_claims, self._cluster) != self._claims:
+                raise BrokerError("a group has been added or is being rebuilt")
             topics = await asyncio.to_thread(self._cluster.topics, self._source_names)
             if changed := [name for name in self._source_names if topics.get(name) != self._topics.get(name)]:
                 raise BrokerError(f"topic {min(changed)} has been made, deleted or given more partitions")

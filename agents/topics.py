@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 
 from confluent_kafka import KafkaError
 from confluent_kafka.admin import ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from lagrules.agents.clients import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, Cluster, doing, error_code
+from lagrules.agents.clients import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, Cluster, doing, error_code, partitions_of
 from lagrules.models.errors import BrokerError, ConfigError
 
 log = logging.getLogger(__name__)
@@ -60,8 +61,7 @@ def ensure_sources(cluster: Cluster, names: Iterable[str]) -> None:
 
 
 def _create(cluster: Cluster, partitions: Mapping[str, int], configs: Mapping[str, Mapping[str, object]]) -> None:
-    if not (missing := sorted(partitions.keys() - cluster.topics(partitions).keys())):
-        return
+    missing = sorted(partitions.keys() - cluster.topics(partitions).keys())
     replicas = cluster.kafka.replication or min(3, cluster.brokers)
     safe = {"min.insync.replicas": max(replicas - 1, 1), "unclean.leader.election.enable": "false"}
     new = [
@@ -70,21 +70,24 @@ def _create(cluster: Cluster, partitions: Mapping[str, int], configs: Mapping[st
         )
         for name in missing
     ]
-    for name, answer in cluster.admin.create_topics(new, request_timeout=4 * TIMEOUT_SECONDS).items():
+    answers = cluster.admin.create_topics(new, request_timeout=4 * TIMEOUT_SECONDS) if new else {}
+    for name, answer in answers.items():
         with doing(f"create topic {name}"):
             if error_code(answer) != KafkaError.TOPIC_ALREADY_EXISTS:
                 answer.result()
-    # A new topic takes a moment to reach every broker, and each partition a moment to get its leader.
+    _await_leaders(cluster, partitions.keys())
+
+
+def _await_leaders(cluster: Cluster, names: Collection[str]) -> None:
+    """A new topic takes a moment to reach every broker, and each partition a moment to get its leader."""
     deadline = time.monotonic() + 4 * TIMEOUT_SECONDS
-    while True:
-        try:
-            cluster.ends((name, 0) for name in missing)
-            if len(cluster.topics(missing)) == len(missing):
+    while time.monotonic() < deadline:
+        with suppress(BrokerError):
+            if len(topics := cluster.topics(names)) == len(names):
+                cluster.ends(partitions_of(topics))
                 return
-        except BrokerError:
-            if time.monotonic() > deadline:
-                raise
         time.sleep(0.1)
+    raise BrokerError(f"some partitions of {', '.join(sorted(names)[:3])} and the like have no leader")
 
 
 def _check(cluster: Cluster, wanted: Mapping[str, Mapping[str, str | float]]) -> None:

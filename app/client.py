@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+from confluent_kafka import KafkaError, Message, TopicPartition
 
-from lagrules.agents.clients import TIMEOUT_SECONDS, Cluster, Partition, headers_of, new_consumer
+from lagrules.agents.clients import TIMEOUT_SECONDS, Cluster, headers_of, new_consumer, partitions_of
 from lagrules.agents.codec import decode_object
 from lagrules.agents.folding import Delta, Fold, Rule
 from lagrules.models.config import Config
@@ -86,13 +86,12 @@ class RuleClient:
 
     def _begin(self) -> None:
         topics = self._cluster.topics([self._kafka.topic("rules"), self._kafka.topic("status")])
-        every = [(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
-        self._partitions: list[Partition] = every if len(topics) == 2 else []
+        self._partitions = partitions_of(topics) if len(topics) == 2 else []
         statuses = self._statuses()
         self._cluster.settle(self._partitions)
         for group in statuses.keys() | self._folds.keys():
             self._fold(group).begin(statuses.get(group))
-        self._consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in self._partitions])
+        self._consumer.assign([TopicPartition(*partition, 0) for partition in self._partitions])
         self._unread = set(self._partitions)
         self._well_at = time.monotonic()
 

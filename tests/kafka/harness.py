@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 
 import msgpack
 import tomli_w
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from lagrules.broker.processes import free_port
@@ -122,7 +122,7 @@ class Site:
         }
         with closing(Consumer(self.client | settings | {"isolation.level": "read_committed"})) as consumer:
             unread = set(consumer.list_topics(topic, PATIENCE_SECONDS).topics[topic].partitions)
-            consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
+            consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
             messages = []
             while unread:
                 for message in consumer.consume(10_000, 0.02):

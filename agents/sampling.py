@@ -1,0 +1,55 @@
+"""What ingest would make of the newest records of each input topic. It writes nothing and joins no group."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lagrules.agents.clients import Cluster, partitions_of
+from lagrules.agents.fetches import Fetched
+from lagrules.agents.job import Decoder, Records
+from lagrules.agents.kinds import decoders_of
+from lagrules.models.config import Config
+
+_SAMPLE = 200
+
+
+class Finding(NamedTuple):
+    group: str
+    topic: str
+    sampled: int
+    understood: int
+    example: str
+    problem: str
+
+
+class _Record(NamedTuple):
+    offset: int
+    key: bytes | None
+    value: bytes | None
+
+
+def sample_topics(config: Config, now_ms: int) -> Iterator[Finding]:
+    cluster, decoders = Cluster(config.kafka), decoders_of(config)
+    topics = cluster.topics({topic for decoder in decoders.values() for topic in decoder.topics})
+    records = defaultdict(list)
+    for message in cluster.read({p: max(end - _SAMPLE, 0) for p, end in cluster.ends(partitions_of(topics)).items()}):
+        records[message.topic()].append(_Record(message.offset() or 0, message.key(), message.value()))
+    for name, decoder in decoders.items():
+        for topic in decoder.topics:
+            if topic in topics:
+                yield Finding(name, topic, *_judge(decoder, Fetched(topic, records[topic], 0), now_ms))
+            else:
+                yield Finding(name, topic, 0, 0, "", "the topic does not exist; a worker would create it")
+
+
+def _judge(decoder: Decoder, fetched: Fetched, now_ms: int) -> tuple[int, int, str, str]:
+    own = [fetched.records[row] for row in decoder.select(fetched)]
+    if not own:
+        return 0, 0, "", "no record names a sensor of this group" if fetched.records else "the topic is empty"
+    columns = Records([fetched.topic] * len(own), [record.key for record in own], [record.value for record in own])
+    payload, rejections = decoder.decode(columns, now_ms)
+    sound = set(range(len(own))) - {rejection.row for rejection in rejections}
+    counts = Counter(rejection.reason for rejection in rejections)
+    details = {rejection.reason: rejection.detail for rejection in rejections}
+    problem = "; ".join(f"{count} {reason}: {details[reason]}" for reason, count in counts.most_common())
+    return len(own), len(sound), decoder.describe(payload, max(sound)) if sound else "", problem

@@ -1,0 +1,167 @@
+"""What operators do to a deployment."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from lagrules.agents.health import read_health
+from lagrules.broker.processes import free_port
+from lagrules.models.config import Config
+from tests.kafka.cluster import secured_broker
+from tests.kafka.harness import Site, by_id, lagrules, wait_for
+from tests.kafka.traffic import assert_in_step, group, produce, speeds, stamp, write
+
+pytestmark = pytest.mark.kafka
+
+
+def health(site):
+    return read_health(Config.load(site.config))
+
+
+def only(rows, sensors):
+    return [row for row in rows if row[1] in sensors]
+
+
+def test_groups_spread_over_workers_with_the_same_output(site):
+    sensors = {"g": "abc", "h": "def", "i": "ghi"}
+    site.configure(**{name: group(own) for name, own in sensors.items()})
+    rows = speeds(300, "abcdefghi")
+    for count in 1, 2, 3:
+        site.start().ready()
+        produce(site, rows[900 * (count - 1) : 900 * count])
+        for name, own in sensors.items():
+            assert_in_step(site, name, only(rows[: 900 * count], own))
+        wait_for(lambda n=count: len({each.owner for each in health(site).values()}) == n, f"{count} owners")
+
+
+def test_thresholds_sensors_and_groups_change_across_a_restart(site):
+    site.configure(g=group("abc"), gone=group("d"))
+    worker = site.start().ready()
+    rows = speeds(200, "abcd")
+    produce(site, rows[:400])
+    before = assert_in_step(site, "g", only(rows[:400], "abc"))
+    site.mined("gone", stamp(99))
+    worker.stop()
+    site.configure(new=group("ab"), g=group("dab", min_support=0.2, max_lag=2))
+    site.start()
+    produce(site, rows[400:])
+    assert_in_step(site, "new", only(rows, "ab"))
+    kept = [*only(rows[:400], "ab"), *only(rows[400:], "abd")]
+    after = site.mined("g", stamp(199))
+    late = {site.decode(message)["time"] for message in site.rejected()["late"]}
+    assert late >= {stamp(tick) for tick in range(100)}
+    assert before != after == site.mine("g", write(site.directory / "kept.csv", kept))
+
+
+def test_one_groups_trouble_stops_no_other_and_rebuild_is_the_way_forward(site):
+    site.kafka["partitions"] = 1
+    site.configure(g=group(), h=group(), wild=group())
+    worker = site.start().ready()
+    rows = speeds(200)
+    tardy = rows.pop(30)
+    produce(site, rows[:299])
+    for name in site.groups:
+        site.mined(name, stamp(99))
+    produce(site, [tardy])
+    wait_for(lambda: len(site.rejected()["late"]) == 3, "the late reading")
+    worker.stop()
+    explosive = {"min_support": 0.005, "min_confidence": 0, "time_bound": 8, "max_lag": 50, "max_precursor_items": 20}
+    site.configure(
+        g=group(states={"speed": {"cuts": [46], "labels": ["slow", "free"]}}), h=group(), wild=group(**explosive)
+    )
+    site.start()
+    produce(site, rows[299:])
+    assert_in_step(site, "h", rows)
+    assert "min_support" in wait_for(lambda: health(site)["wild"].error, "the limit")
+    assert "changed from [45.0] to [46.0]" in health(site)["g"].error
+    assert "lagrules rebuild CONFIG --group g" in lagrules("status", site.config, "--format", "csv", status=1).stdout
+    assert site.status("g")["as_of"] == stamp(99)
+    lagrules("rebuild", site.config, "--group", "g")
+    assert site.mined("g", stamp(199)) == site.mine("g", write(site.directory / "all.csv", [*rows, tardy]))
+    assert health(site)["g"].error is None
+
+
+def test_seed_and_start_latest(site):
+    rows = speeds(200)
+    produce(site, [(tick, "a", 1) for tick in range(5)])
+    site.configure(g=group(start="latest"))
+    history = write(site.directory / "history.csv", rows[:450])
+    for _ in range(2):
+        lagrules("seed", site.config, history)
+    produce(site, rows[450:])
+    site.start()
+    assert_in_step(site, "g", rows)
+    assert not site.rejected()
+    refusal = lagrules("seed", site.config, write(history, rows[:30]), status=2).stderr
+    assert "already has readings" in refusal
+    lagrules("rebuild", site.config, "--group", "g", write(history, rows[300:450]))
+    expected = site.mine("g", write(site.directory / "since.csv", rows[300:]))
+    wait_for(lambda: site.rules("g") == expected, "the rebuild")
+
+
+def test_rules_follow_prints_changes_as_they_come(site):
+    site.configure(g=group())
+    site.start().ready()
+    command = [sys.executable, "-m", "lagrules", "rules", site.config, "--follow", "--format", "jsonl"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as follower:
+        try:
+            held, rows = {}, speeds(200)
+            for part, last in (rows[:300], 99), (rows[300:], 199):
+                produce(site, part)
+                expected = site.mined("g", stamp(last))
+                while held != expected:
+                    delta = json.loads(follower.stdout.readline())
+                    rule = {key: value for key, value in delta.items() if key not in ("group", "op", "seq", "as_of")}
+                    held.pop(rule["id"]) if delta["op"] == "remove" else held.update({rule["id"]: rule})
+        finally:
+            follower.kill()
+    assert by_id(lagrules("rules", site.config, "--format", "jsonl").stdout) == expected
+
+
+def test_an_existing_topic_that_would_lose_state_is_refused(site):
+    site.create(f"{site.prefix}.changelog", partitions=3, cleanup_policy="delete")
+    site.configure(g=group())
+    assert "changelog has cleanup.policy=delete and needs compact" in lagrules("worker", site.config, status=2).stderr
+
+
+def test_an_unreachable_broker_is_named(tmp_path):
+    site = Site(f"127.0.0.1:{free_port()}", "nowhere", tmp_path)
+    site.configure(g=group())
+    message = lagrules("worker", site.config, status=1).stderr
+    assert f"cannot reach Kafka at {site.brokers}" in message
+    assert "Traceback" not in message
+
+
+@pytest.fixture(scope="module")
+def secured(tmp_path_factory):
+    with secured_broker(tmp_path_factory.mktemp("secured")) as listeners:
+        yield listeners
+
+
+@pytest.mark.parametrize("way", ["SCRAM-SHA-512", "PLAIN", "certificate"])
+def test_every_client_logs_in_and_no_secret_is_logged(secured, prefix, tmp_path, monkeypatch, way):
+    monkeypatch.setenv("LAGRULES_KAFKA_PASSWORD", secured.password)
+    site = Site(secured.plaintext, prefix, tmp_path)
+    site.kafka |= {"tls": True, "ca_file": str(secured.ca_file)}
+    if way == "certificate":
+        files = {"certificate_file": str(secured.certificate_file), "key_file": str(secured.key_file)}
+        site.kafka |= {"brokers": secured.mutual_tls, **files}
+    else:
+        site.kafka |= {"brokers": secured.sasl_tls, "sasl_mechanism": way, "username": secured.username}
+    site.configure(g=group())
+    try:
+        worker = site.start("--verbose", "--log-format", "json")
+        lagrules("replay", site.config, write(tmp_path / "speed.csv", speeds(100)))
+        rules = site.mined("g", stamp(99))
+        assert by_id(lagrules("rules", site.config, "--format", "jsonl").stdout) == rules
+    finally:
+        site.close()
+    assert all(json.loads(line)["message"] for line in worker.log.read_text().splitlines())
+    assert secured.password not in worker.log.read_text()
+    if way == "PLAIN":
+        monkeypatch.setenv("LAGRULES_KAFKA_PASSWORD", "wrong-secret")
+        message = lagrules("rules", site.config, status=1).stderr
+        assert "uthentication" in message
+        assert "wrong-secret" not in message
