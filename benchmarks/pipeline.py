@@ -1,0 +1,150 @@
+"""Sensor topics to published rules, on one worker and a local broker: a backlog's rate, latency, and flat state."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+from confluent_kafka import TopicPartition
+
+from benchmarks.timing import data_folder, print_table
+from lagrules.agents.clients import Cluster, new_consumer
+from lagrules.agents.producing import ReadingProducer
+from lagrules.files.loading import load
+from lagrules.models.config import Config
+from lagrules.models.readings import Readings
+from tests.kafka.cluster import one_broker
+from tests.kafka.harness import Site, wait_for
+
+STEP_MS = 300_000
+STATES = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
+PEERS = Path(__file__).parent / "peers"
+
+
+def repeated(readings: Readings, ticks: int) -> Readings:
+    """`readings` again and again for `ticks` ticks, in order of time."""
+    first, span = readings.time_ms.min(), np.ptp(readings.time_ms) + STEP_MS
+    copies = [replace(readings, time_ms=readings.time_ms + n * span) for n in range(-(-ticks * STEP_MS // span))]
+    every = Readings.concat(copies)
+    every = every[every.time_ms < first + ticks * STEP_MS]
+    return replace(every[np.argsort(every.time_ms, kind="stable")], measures=("speed",))
+
+
+def deploy(site: Site, sensors: tuple[str, ...], size: int, **keys: object) -> Config:
+    common = {"step": "5m", "states": STATES, "targets": ["congested"]} | keys
+    site.kafka["partitions"] = 8
+    site.configure(**{f"g{n}": {"sensors": sensors[n : n + size]} | common for n in range(0, len(sensors), size)})
+    return Config.load(site.config)
+
+
+def send(producer: ReadingProducer, config: Config, readings: Readings) -> None:
+    for name, group in config.groups.items():
+        first = readings.sensors.index(group.sensors[0])
+        producer.send(name, readings[(readings.sensor >= first) & (readings.sensor < first + len(group.sensors))])
+    producer.flush()
+
+
+def await_rules(config: Config, readings: Readings) -> None:
+    grid = next(iter(config.groups.values())).grid
+    wanted, behind = grid.label(int(grid.tick_of(readings.time_ms.max()))), set(config.groups)
+    with closing(new_consumer(config.kafka)) as consumer:
+        consumer.assign([TopicPartition(config.kafka.topic("status"), n, 0) for n in range(config.kafka.partitions)])
+        while behind:
+            message = consumer.poll(180)
+            if not message.error() and json.loads(message.value())["as_of"] == wanted:
+                behind.discard(message.key().decode())
+
+
+def peer_rate(command: list[str | Path], site: Site, config: Config) -> float:
+    topics = sorted({topic for group in config.groups.values() for topic in group.sensors_by_topic})
+    return float(subprocess.run([*command, site.brokers, *topics], capture_output=True, check=True, cwd=site.directory).stdout)
+
+
+def drain(site: Site, name: str, readings: Readings, size: int, **keys: object) -> tuple[object, ...]:
+    config = deploy(site, readings.sensors, size, **keys)
+    with ReadingProducer(config) as producer:
+        send(producer, config, readings)
+    worker = site.start()
+    while "mining" not in worker.log.read_text():
+        time.sleep(0.01)
+    began = time.perf_counter()
+    await_rules(config, readings)
+    rate = len(readings) / (time.perf_counter() - began)
+    memory = psutil.Process(worker.process.pid).memory_info().rss / 1e6
+    site.close()
+    faust = peer_rate([sys.executable, PEERS / "idle_faust.py"], site, config)
+    # Quix Streams pins an older pydantic, so it runs in an environment of its own.
+    isolated = [Path(sys.executable).with_name("uv"), "run", "-q", "--no-project", "--isolated", "--with", "quixstreams"]
+    quix = peer_rate([*isolated, "python", PEERS / "decoding_quix.py"], site, config)
+    return name, len(readings), rate, memory, faust, rate / faust, quix, rate / quix
+
+
+def latency(site: Site, readings: Readings) -> Iterator[tuple[object, ...]]:
+    """From the last reading of a tick to its forecast at a consumer, less `forecast_wait` where one is missing."""
+    config, sensors, wait = deploy(site, readings.sensors, 19, forecast_wait="500ms"), len(readings.sensors), 0.5
+    site.start().ready()
+    ticks = iter(range(len(readings) - 260 * sensors, len(readings), sensors))
+    with ReadingProducer(config) as producer, closing(new_consumer(config.kafka)) as consumer:
+        send(producer, config, history := readings[: next(ticks) + sensors])
+        await_rules(config, history)
+        consumer.assign([TopicPartition(config.kafka.topic("forecasts"), 0, 0)])
+        for name, count, missing in ("All 19 readings", 200, 0), ("One missing", 50, 1):
+            seconds = []
+            for start in (next(ticks) for _ in range(count)):
+                tick = readings[start : start + sensors]
+                as_of = config.groups["g0"].grid.label(int(tick.time_ms[0] // STEP_MS))
+                began = time.perf_counter()
+                send(producer, config, tick[missing:])
+                while (message := consumer.poll(60)).error() or json.loads(message.value())["as_of"] != as_of:
+                    pass
+                seconds.append(time.perf_counter() - began - wait * missing)
+                send(producer, config, tick[:missing])
+                time.sleep(0.1)
+            yield name, count, *(np.percentile(seconds, [50, 99]) * 1000)
+
+
+def flatness(site: Site, readings: Readings, windows: int) -> Iterator[tuple[object, ...]]:
+    config = deploy(site, readings.sensors, 19)
+    worker, cluster = site.start().ready(), Cluster(config.kafka)
+    with ReadingProducer(config) as producer:
+        for number, rows in enumerate(np.split(np.arange(len(readings)), windows), 1):
+            send(producer, config, readings[rows])
+            await_rules(config, readings[rows])
+            live = {m.key(): len(m.value() or b"") for m in cluster.read([(config.kafka.topic("changelog"), 0)])}
+            yield number, psutil.Process(worker.process.pid).memory_info().rss / 1e6, sum(live.values()) / 1e3
+
+
+def main() -> None:
+    i15 = load(data_folder() / "utah_i15/speed.csv").readings
+    d7 = load(data_folder() / "pems_d7/d07_2006_11_06.csv.gz", measure=["Avg Speed"], cuts={"": [45, 58]}).readings
+    with tempfile.TemporaryDirectory() as scratch, one_broker(Path(scratch, "kafka")) as broker:
+
+        def site(name: str) -> closing[Site]:
+            Path(scratch, name).mkdir()
+            return closing(Site(broker.address, name, Path(scratch, name)))
+
+        with site("latency") as live:
+            rows = list(latency(live, repeated(i15, 8064 + 260)))
+        print_table("A tick's readings to its forecast, 28 days held", ["Case", "Ticks", "p50, ms", "p99, ms"], rows)
+        with site("flat") as flat:
+            rows = list(flatness(flat, repeated(i15, 10 * 8064), 10))
+        print_table("Ten windows of 28 days", ["Window", "Worker memory, MB", "Live changelog, KB"], rows)
+        with site("long") as long, site("shared") as shared, site("wide") as wide:
+            rows = [
+                drain(long, "19 sensors, 19 topics, 2 years", repeated(i15, 730 * 288), 19),
+                drain(shared, "1,336 sensors in 67 groups, 1 topic, 7 days", repeated(d7, 7 * 288), 20, topic="shared.in"),
+                drain(wide, "1,336 sensors in 67 groups, 1,336 topics, 7 days", repeated(d7, 7 * 288), 20),
+            ]
+        header = ["Backlog", "Readings", "lagrules, a second", "MB", "Idle Faust", "Times", "Quix Streams", "Times"]
+        print_table("Draining a backlog", header, rows)
+
+
+if __name__ == "__main__":
+    main()
