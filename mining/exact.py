@@ -5,6 +5,7 @@ from functools import partial
 
 from lagrules.mining.backlog import Backlog
 from lagrules.mining.every_rule import every_rule
+from lagrules.mining.selection.select import select
 from lagrules.mining.summary import Mined
 from lagrules.models.errors import ConfigError
 from lagrules.models.events import Events
@@ -43,8 +44,4 @@ def _mine(backlog: Backlog, settings: Settings) -> Mined:
     events = backlog.events()
     if settings.window_ticks is not None and backlog.last_tick is not None:
         events = events.between(backlog.last_tick - settings.window_ticks + 1, backlog.last_tick)
-    if settings.all:
-        return Mined(every_rule(events, settings))
-    from lagrules.mining.selection.select import select
-
-    return select(events, settings)
+    return Mined(every_rule(events, settings)) if settings.all else select(events, settings)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from lagrules.mining.occurrences import Paths
 from lagrules.mining.selection.items import ranges
+from lagrules.mining.selection.scope import check_names
 from lagrules.mining.tree import items_of
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
@@ -27,6 +28,7 @@ class Sides:
 
     @classmethod
     def of(cls, items: Sequence[Item], sensors: Sequence[str], settings: Settings) -> Self:
+        check_names(settings, sensors)
         plain = ranges(settings)
 
         def among(names: Sequence[str], states: Sequence[str]) -> NDArray[np.bool_]:

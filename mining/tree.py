@@ -80,8 +80,10 @@ def grow(
     frequent = np.zeros((deepest + 1, 2 * len(items) + 1), np.int64)
     frequent[0, 2::2] = count(bitmaps if within is None else bitmaps & within)
 
+    largest_branch = 2 * (2 * len(items)) ** min(deepest - 1, 32)
+
     def branch(root: int) -> tuple[NDArray[np.int64], int]:
-        nodes = np.empty((min(MAX_EPISODES + 1 - found, (2 * len(items)) ** min(deepest - 1, 32) * 2), 3), np.int64)
+        nodes = np.empty((max(0, min(MAX_EPISODES + 1 - found, largest_branch)), 3), np.int64)
         ends, openings = np.zeros((2, deepest + 1, time_bound, words), np.uint64)
         openings[0, 0] = ~np.uint64(0) if within is None else within
         size, tried = _grow_branch(bitmaps, root, least, max_tries - tries, frequent.copy(), ends, openings, nodes)

@@ -39,7 +39,7 @@ def choose(join: Join, totals: Totals) -> Rules:
     rules = _best_first(rule for target in chooser.targets for rule in chooser.rules_for(target))[: join.settings.top]
     columns = np.array(rules, np.float64).reshape(-1, len(_Rule._fields)).T
     precursor, successor, lag, support, precursor_support = columns[1:-1].astype(np.int64)
-    extras = {"baseline": (columns[-1] / precursor_support).round(4), "lift": (support / columns[-1]).round(3)}
+    extras = {"baseline": (columns[-1] / precursor_support).round(3), "lift": (support / columns[-1]).round(2)}
     return Rules(join.episodes, precursor, successor, lag, support, precursor_support, extras)
 
 

@@ -31,8 +31,10 @@ class Segment:
 
     @classmethod
     def of(cls, nodes: Nodes, starts: Bitmap, first_word: int) -> Self:
-        rows, at = np.nonzero(starts)
-        return cls.of_words(nodes, rows, at + first_word, starts[rows, at])
+        used = starts != 0
+        sizes = used.sum(axis=1, dtype=np.uint32)
+        at = np.arange(first_word, first_word + starts.shape[1], dtype=np.uint32)
+        return cls(nodes[sizes > 0], sizes[sizes > 0], np.broadcast_to(at, used.shape)[used], starts[used])
 
     @classmethod
     def of_words(cls, nodes: Nodes, rows: NDArray[np.intp], at: NDArray[np.intp], words: Bitmap) -> Self:
@@ -53,7 +55,7 @@ class Segment:
     @cached_property
     def _index(self) -> tuple[Nodes, NDArray[np.int64], NDArray[np.int64]]:
         """The nodes in rising order, with where the words of each begin and end."""
-        order, ends = np.argsort(self.nodes), np.cumsum(self.sizes, dtype=np.int64)
+        order, ends = np.argsort(self.nodes, kind="stable"), np.cumsum(self.sizes, dtype=np.int64)
         return self.nodes[order], (ends - self.sizes)[order], ends[order]
 
     def newest(self, nodes: Nodes, wanted: NDArray[np.int64]) -> tuple[NDArray[np.intp], NDArray[np.intp], Bitmap]:

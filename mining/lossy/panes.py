@@ -25,6 +25,7 @@ from lagrules.models.rules import Item
 MAX_TABLE_CELLS = 50_000_000
 
 _CHUNK_WORDS = 1_000_000
+_TIDY_AT = frozenset(4**power for power in range(1, 32))
 _ADVICE = "lower max_precursor_items and max_successor_items, or time_bound, or raise epsilon and min_support"
 
 
@@ -137,8 +138,8 @@ class Pane:
         )
 
     def tidied(self) -> Self:
-        """Free the occurrences that were removed. That rewrites every list, so it waits until their age doubles."""
-        if self.closed or self.flushes.bit_count() == 1:
+        """Free the occurrences that were removed. That rewrites every list, so it happens ever more rarely."""
+        if self.closed or self.flushes in _TIDY_AT:
             return replace(self, segments=compacted(self.segments, self.nodes, self.counts))
         return self
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from lagrules.mining.frames import rule_frame
 from lagrules.mining.methods import summary_for
-from lagrules.models.errors import InputError
+from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import Events
 from tests import naive
 from tests.mining.streams import every, random_events, seeds
@@ -123,3 +123,8 @@ def test_events_out_of_order_are_refused_and_change_nothing(method):
     with pytest.raises(InputError, match="order of time"):
         summary.update(events[-1:])
     assert summary.dump() == before
+
+
+def test_a_restriction_that_names_no_sensor_is_refused(method):
+    with pytest.raises(ConfigError, match="successor_sensors: 's7'"):
+        rules_of(summary_of(method, steady(50), successor_sensors=["s7"]))
