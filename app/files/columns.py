@@ -70,7 +70,7 @@ def stem(table: Table) -> str:
     return _DATE_IN_NAME.sub("", name).strip("-_. ") or "sensor"
 
 
-def plan(table: Table, request: Request) -> Plan:
+def plan_of(table: Table, request: Request) -> Plan:
     layout, columns = request.layout, table.frame.columns
 
     def role(given: Sequence[str], name: str, pattern: re.Pattern[str]) -> list[str]:
@@ -87,7 +87,7 @@ def plan(table: Table, request: Request) -> Plan:
     result = Plan(table, time, sensor, lane[0] if lane else None)
     rest = [column for column in columns if column not in {*time, *sensor, *lane}]
     if sensor and not time:
-        raise InputError(f"{table.name}: {sensor[0]} names sensors, but no column holds times; give --time-column")
+        return result
     quality = _quality_column(table, rest, request)
     result.series = _series(result, [column for column in rest if column != quality], request)
     if quality and request.settings.min_quality is not None:

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lagrules.files.adjacency import read_adjacency
-from lagrules.files.columns import STATE, Plan, Request, plan
+from lagrules.files.columns import STATE, Plan, Request, plan_of
 from lagrules.files.fitting import fit_cuts, infer_period
 from lagrules.files.headers import counted, key, listed
 from lagrules.files.merging import AbsentError, merge, renumbered
@@ -45,6 +45,8 @@ class Loaded:
     """What was read, inferred and left out, for the user to see."""
     period: Span | None = None
     """How often a sensor usually reports."""
+    rows: range | None = None
+    """The tick of each row, blank ones too, where there is no column of times."""
 
     @cached_property
     def events(self) -> Events:
@@ -97,7 +99,7 @@ def _tables(data: Data, layout: Layout) -> list[Table]:
     sources = list(data) if isinstance(data, list | tuple) else [data]
     if not sources:
         raise InputError("there is no file to read")
-    return [read_table(source, layout) for source in sources]  # type: ignore[arg-type]
+    return [read_table(source, layout) for source in sources]
 
 
 class _Job:
@@ -142,7 +144,7 @@ class _Job:
         before = fit_before(draft) if callable(fit_before) else fit_before
         if states := self._states(readings if before is None else readings[readings.time_ms < before], draft):
             values["states"] = states
-        return Loaded(readings, Settings.parse(values), notes, period)
+        return Loaded(readings, Settings.parse(values), notes, period, parts.rows)
 
     def _request(self) -> Request:
         options = self.options
@@ -160,10 +162,14 @@ class _Job:
         return Request(options, options, measures, likely, fields)
 
     def _plans(self, tables: list[Table], request: Request) -> list[Plan]:
-        plans = [plan(table, request) for table in tables]
+        plans = [plan_of(table, request) for table in tables]
         if any(plan.time for plan in plans):
-            for untimed in (plan for plan in plans if not plan.time):
+            for untimed in (each for each in plans if not each.time):
                 untimed.series, untimed.notes = [], [f"{untimed.table.name}: left out, as it has no column of times"]
+        elif long := next((plan for plan in plans if plan.sensor), None):
+            raise InputError(
+                f"{long.table.name}: {long.sensor[0]} names sensors, but no column holds times (--time-column)"
+            )
         self._notes += [note for plan in plans for note in (*plan.table.notes, *plan.notes)]
         if not (plans := [plan for plan in plans if plan.series]):
             raise AbsentError("; ".join(self._notes))

@@ -157,7 +157,7 @@ def _plainly_distinct(readings: Readings) -> bool:
         return False
     seen = np.zeros(cells, np.bool_)
     seen[sensor[0]] = seen[np.cumsum(moved) * len(readings.sensors) + sensor[1:]] = True
-    return np.count_nonzero(seen) == len(readings)
+    return bool(np.count_nonzero(seen) == len(readings))
 
 
 def _masked(readings: Readings, min_quality: float | None, notes: list[str]) -> Readings:

@@ -29,6 +29,7 @@ class Parts:
         self._request, self._notes = request, notes
         self.states: dict[str, int] = {}
         self.timed = True
+        self.rows: range | None = None
 
     def read(self, plans: Sequence[Plan]) -> list[Readings]:
         """For each plan its readings, blank ones too, with a column of values for each of its measures."""
@@ -44,6 +45,9 @@ class Parts:
         if not times[0].timed:
             times = [self._on_clock(column) for column in times]
         self.timed = times[0].timed
+        if not columns and len(times[0].values):
+            first = int(settings.grid.tick_of(times[0].values[0]))
+            self.rows = range(first, first + max(len(column.values) for column in times))
         return [self._readings(plan, column) for plan, column in zip(plans, times, strict=True)]
 
     def _on_clock(self, times: Times) -> Times:
@@ -94,7 +98,11 @@ class Parts:
         else:
             sensors = tuple(f"{owner}{lane}" for lane in names for owner in owners)
             lanes = np.zeros(len(time_ms), np.int32) if code is None else code
-            code = (lanes[:, None] * len(owners) + np.arange(len(owners), dtype=np.int32)).ravel()
+            code = (
+                (lanes[:, None] * len(owners) + np.arange(len(owners), dtype=np.int32))
+                .astype(np.int32, copy=False)
+                .ravel()
+            )
             time_ms = np.repeat(time_ms, len(owners))
         assert code is not None
         return Readings(sensors, measures, (), code, time_ms, values.reshape(len(measures), -1).T)

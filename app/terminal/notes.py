@@ -3,11 +3,13 @@
 import re
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 CONTROL_CHARACTERS = r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 _PATIENCE_SECONDS = 0.7
+_bars: list["_Bar"] = []
 
 
 def printable(text: str) -> str:
@@ -26,41 +28,52 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
 
     The bar also says when Numba is compiling, which is the long wait of a first run.
     """
-    if not sys.stderr.isatty():
-        yield lambda amount: None
-        return
-    done, finished = 0.0, threading.Event()
+    bar = _Bar(description, total)
+    if sys.stderr.isatty() and not _bars:
+        _bars.append(bar)
+        bar.start()
+    try:
+        yield bar.advance
+    finally:
+        if bar in _bars:
+            clear_progress()
 
-    def advance(amount: float) -> None:
-        nonlocal done
-        done += amount
 
-    def show() -> None:
-        if finished.wait(_PATIENCE_SECONDS):
+def clear_progress() -> None:
+    """Take the bar away, as results are about to be printed where it stands."""
+    while _bars:
+        bar = _bars.pop()
+        bar.finished.set()
+        bar.join()
+
+
+class _Bar(threading.Thread):
+    def __init__(self, description: str, total: float | None) -> None:
+        super().__init__(daemon=True)
+        self._description, self._total, self._done = printable(description), total, 0.0
+        self.finished = threading.Event()
+
+    def advance(self, amount: float) -> None:
+        self._done += amount
+
+    def run(self) -> None:
+        if self.finished.wait(_PATIENCE_SECONDS):
             return
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
         columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task(description, total=total)
-            while not finished.wait(0.1):
-                count = f" ({done:,.0f})" if done and total is None else ""
-                text = "Compiling kernels (first run only)" if _compiling() else printable(description) + count
-                bar.update(task, description=text, completed=done)
-
-    thread = threading.Thread(target=show, daemon=True)
-    thread.start()
-    try:
-        yield advance
-    finally:
-        finished.set()
-        thread.join()
+            task = bar.add_task(self._description, total=self._total)
+            while not self.finished.wait(0.1):
+                count = f" ({self._done:,.0f})" if self._done and self._total is None else ""
+                text = "Compiling kernels (first run only)" if _compiling() else self._description + count
+                bar.update(task, description=text, completed=self._done)
 
 
 def _compiling() -> bool:
-    """Whether the main thread is in Numba's compiler, rather than loading what it compiled before."""
-    frame = sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame and frame.f_code.co_name != "compile_extra":
-        frame = frame.f_back
-    return frame is not None
+    """Whether a thread is in Numba's compiler, rather than loading what it compiled before."""
+    for top in sys._current_frames().values():
+        if any(frame.f_code.co_name == "compile_extra" for frame, _ in traceback.walk_stack(top)):
+            return True
+    return False

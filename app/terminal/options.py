@@ -18,7 +18,7 @@ Format = Literal["table", "csv", "jsonl"]
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the results.")]
 Files = Annotated[
     list[str],
-    typer.Argument(metavar="FILE...", help="CSV, TSV, JSON Lines, Parquet or xlsx, also gzipped; - is standard input."),
+    typer.Argument(metavar="FILE", help="CSV, TSV, JSON Lines, Parquet or xlsx, also gzipped; - is standard input."),
 ]
 ConfigOption = Annotated[Path | None, typer.Option("--config", help="Take the settings of a group from this file.")]
 GroupOption = Annotated[str | None, typer.Option("--group", help="The group, where the configuration has several.")]

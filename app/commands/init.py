@@ -1,0 +1,34 @@
+"""`lagrules init`: a configuration that fits files."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from lagrules.models.layout import ClassOptions, Layout
+from lagrules.models.settings import Settings
+from lagrules.terminal.notes import note, progress
+from lagrules.terminal.options import Files, with_options
+
+
+@with_options(ClassOptions, Settings, Layout)
+def command(
+    files: Files,
+    group: Annotated[str, typer.Option(help="The name of the group.")] = "main",
+    brokers: Annotated[str, typer.Option(help="Where Kafka is.")] = "localhost:9092",
+    **options: Any,
+) -> None:
+    """Print a commented configuration that fits files of readings.
+
+    \b
+    Examples:
+      lagrules init speed.csv > lagrules.toml
+      lagrules init speed.csv --group i15 --cuts 45,58 --labels congested,slow,free > lagrules.toml
+    """
+    with progress("Reading"):
+        from lagrules.files.drafting import draft_config
+        from lagrules.files.loading import load
+
+        loaded = load(files, **options)
+    note(*loaded.notes)
+    sys.stdout.buffer.write(draft_config(loaded, group, brokers, files, options).encode())

@@ -1,0 +1,51 @@
+"""`lagrules mine`: rules from files."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from lagrules.models.layout import ClassOptions, Layout
+from lagrules.models.settings import Settings
+from lagrules.terminal.notes import note, progress
+from lagrules.terminal.options import ConfigOption, Files, FormatOption, GroupOption, with_options
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@with_options(ClassOptions, Settings, Layout)
+def command(
+    files: Files, format: FormatOption = "table", config: ConfigOption = None, group: GroupOption = None, **options: Any
+) -> None:
+    """Find rules in files of readings, with no Kafka.
+
+    \b
+    Examples:
+      lagrules mine speed.csv
+      lagrules mine speed.csv --cuts 45,58 --labels congested,slow,free --targets congested
+      lagrules mine flow.csv occupancy.csv --cuts occupancy=0.1,0.15 --timezone America/Los_Angeles
+      lagrules mine stations.csv.gz --measure speed --step 15m --missing -1 --format jsonl
+    """
+    with progress("Reading"):
+        from lagrules.api import mined
+        from lagrules.files.headers import counted
+        from lagrules.files.loading import load
+        from lagrules.mining.frames import rule_frame
+        from lagrules.terminal.printing import print_rules
+
+        loaded = load(files, config=config, group=group, **options)
+    note(*loaded.notes)
+    with progress("Mining rules") as advance:
+        result = mined(loaded)
+
+        def frames() -> Iterator["pl.DataFrame"]:
+            for rules in result.rules:
+                yield rule_frame(rules, loaded.settings.grid)
+                advance(len(rules))
+
+        count = print_rules(frames(), format)
+    if count:
+        note(f"Found {counted(count, 'rule')}")
+    elif loaded.settings.all:
+        note("Found no rule; try a lower --min-support or --min-confidence")
+    else:
+        note("Found no rule that says more than a sensor's own history does; try more data, other --cuts, or --all")

@@ -1,0 +1,146 @@
+"""The text of a configuration that fits loaded files."""
+
+import json
+import re
+import shlex
+import tomllib
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from lagrules.files.loading import Loaded
+from lagrules.models.config import Config
+from lagrules.models.errors import InputError
+from lagrules.models.groups import Group
+from lagrules.models.layout import Layout
+from lagrules.models.settings import Settings
+from lagrules.terminal.notes import printable
+
+_WIDTH = 100
+_MOST_TOPICS = 200
+_SUGGESTED = {"timezone": "America/Denver", "targets": None, "min_support": 0.01, "max_lag": 10, "method": "exact"}
+
+
+def draft_config(loaded: Loaded, group: str, brokers: str, files: Sequence[str], options: Mapping[str, Any]) -> str:
+    """A configuration that has been checked as a worker would check it."""
+    if not loaded.settings.grid.timed:
+        raise InputError("a worker needs times, and the data has none; give --step and --first-time")
+    layout = [word for name in Layout.model_fields if name in options for word in _flags(name, options[name])]
+    lines = [
+        "# Start a worker, send it the files, and see its rules:",
+        "#   lagrules worker lagrules.toml",
+        f"#   lagrules replay lagrules.toml {printable(shlex.join([*files, *layout]))}",
+        "#   lagrules rules lagrules.toml",
+        "",
+        "[kafka]",
+        f"brokers = {_toml(brokers)}",
+        "# The consumer group, and the start of the names of the topics that lagrules writes.",
+        'prefix = "lagrules"',
+        "",
+        *_group(loaded, f"groups.{_key(group)}"),
+    ]
+    text = "\n".join(lines) + "\n"
+    Config.parse(tomllib.loads(text))
+    return text
+
+
+def topic_names(sensors: Sequence[str]) -> dict[str, str]:
+    """A topic for each sensor that Kafka accepts, and does not confuse with another.
+
+    Kafka takes "." and "_" for the same letter, and some file systems do the same with capitals.
+
+    >>> topic_names(["Zürich Süd", "a.b", "A_b"])
+    {'Zürich Süd': 'sensors.Zurich-Sud', 'a.b': 'sensors.a.b', 'A_b': 'sensors.A_b-2'}
+    """
+    topics: dict[str, str] = {}
+    taken: set[str] = set()
+    for sensor in sensors:
+        letters = unicodedata.normalize("NFKD", sensor).encode("ascii", "ignore").decode()
+        name = plain = re.sub(r"[^\w.-]+", "-", letters).strip("-")[:200] or "sensor"
+        number = 1
+        while (folded := name.lower().replace(".", "_")) in taken:
+            number += 1
+            name = f"{plain}-{number}"
+        taken.add(folded)
+        topics[sensor] = f"sensors.{name}"
+    return topics
+
+
+def _group(loaded: Loaded, section: str) -> Iterator[str]:
+    settings = loaded.settings
+    values = settings.model_dump(exclude_unset=True, exclude={"states"})
+    values["window"] = values.get("window") or _window(loaded)
+    topics = topic_names(settings.sensors)
+    tables = {name: values.pop(name) for name, value in list(values.items()) if isinstance(value, dict)}
+    yield f"[{section}]"
+    for name in dict.fromkeys(["sensors", "step", "window", *values]):
+        yield f"# {Settings.model_fields[name].description}"
+        yield f"{name} = {_toml(values[name])}"
+    if loaded.period and loaded.period.ms < settings.grid.step.ms:
+        yield from ("# How often a sensor reports.", f"period = {_toml(str(loaded.period))}")
+    if len(topics) > _MOST_TOPICS:
+        yield from ("# One topic for all these sensors, with the sensor in each record's key.", 'topic = "sensors"')
+    elif all(topic == f"sensors.{sensor}" for sensor, topic in topics.items()):
+        yield from ("# The topic that each sensor produces to.", 'topic = "sensors.{sensor}"')
+    else:
+        tables["topic"] = topics
+    for name, example in _SUGGESTED.items():
+        if name not in values:
+            shown = example or list(settings.combinations().values() or loaded.readings.states)[:1]
+            yield from (f"# {Settings.model_fields[name].description}", f"# {name} = {_toml(shown)}")
+    for name, table in tables.items():
+        about = (
+            "The topic that each sensor produces to." if name == "topic" else Settings.model_fields[name].description
+        )
+        yield from ("", f"# {about}", *_table(f"{section}.{name}", table))
+    for measure, classes in settings.states.items():
+        path = f"{section}.states.{_key(measure)}"
+        yield from ("", f"# The classes of {printable(measure)}, from low to high. A value on a cut goes above it.")
+        yield from _table(path, {"cuts": classes.cuts, "labels": classes.names})
+        if classes.by_sensor:
+            yield from ("", "# Cuts fitted to each sensor. Delete a line to use the cuts above.")
+            yield from _table(f"{path}.by_sensor", classes.by_sensor)
+
+
+def _window(loaded: Loaded) -> str:
+    """The default window, unless it would not hold the files, whose rules a replay should then give."""
+    grid, times = loaded.settings.grid, loaded.readings.time_ms
+    first, last = grid.tick_of([times.min(), times.max()])
+    size = int(last - first + 1) * grid.step.size
+    usual = Group.parse({"sensors": ["any"], "step": grid.step if grid.step.unit == "ms" else "1mo"}).window
+    if usual and size <= usual.size:
+        return str(usual)
+    return f"{size}mo" if grid.step.unit == "month" else f"{-(-size // 86_400_000)}d"
+
+
+def _flags(name: str, value: Any) -> Iterator[str]:
+    flag = name.replace("_", "-")
+    if isinstance(value, bool):
+        yield f"--{flag}" if value else f"--no-{flag}"
+    elif isinstance(value, dict):
+        yield from (word for key, parts in value.items() for word in (f"--{flag}", f"{key}={','.join(parts)}"))
+    elif isinstance(value, list):
+        yield from (f"--{flag}", ",".join(f'"{part}"' if "," in part else part for part in value))
+    else:
+        yield from (f"--{flag}", str(value))
+
+
+def _table(section: str, table: Mapping[str, Any]) -> list[str]:
+    return [f"[{section}]", *(f"{_key(key)} = {_toml(value)}" for key, value in table.items())]
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]*", name) else _toml(name)
+
+
+def _toml(value: Any) -> str:
+    """JSON's strings, numbers and booleans are TOML's too, but for the delete character."""
+    if not isinstance(value, list | tuple):
+        whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
+        return json.dumps(int(value) if whole else value, ensure_ascii=False, default=str).replace("\x7f", r"\u007f")
+    parts = [_toml(part) for part in value]
+    if len(line := ", ".join(parts)) < _WIDTH:
+        return f"[{line}]"
+    per_line = max(_WIDTH // (max(map(len, parts)) + 2), 1)
+    rows = (", ".join(parts[start : start + per_line]) for start in range(0, len(parts), per_line))
+    return "[\n" + "".join(f"    {row},\n" for row in rows) + "]"

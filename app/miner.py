@@ -1,0 +1,171 @@
+"""Mining a stream in one's own program, without Kafka."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from datetime import date
+from math import isfinite, nan
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from lagrules.files.headers import listed
+from lagrules.files.loading import FileOptions, load
+from lagrules.files.tables import Source
+from lagrules.mining.alignment import align
+from lagrules.mining.frames import rule_frame
+from lagrules.mining.methods import summary_for
+from lagrules.mining.summary import Summary
+from lagrules.mining.times import epoch_ms
+from lagrules.models.errors import ConfigError, InputError
+from lagrules.models.events import MAX_SENSORS, MAX_STATES, Events
+from lagrules.models.readings import Readings
+from lagrules.models.settings import Settings
+
+Event = Mapping[str, str | float | Mapping[str, float | None] | None]
+"""For each sensor its state, its number, or its number for each measure."""
+
+_BUFFERED_READINGS = 50_000
+
+
+class Miner:
+    """Takes events in order of time and gives the current rules, which are those of `lagrules.mine` for all of them.
+
+    It takes the options of `mine`. A stream cannot be looked at in advance, so numbers need `cuts`, times need a
+    `step`, and without `sensors` the first event or block names them all. A `window` bounds its memory.
+
+    >>> miner = Miner(all=True, min_support=0.3, time_bound=1, max_lag=1, cuts=[45], labels=["jam", "free"])
+    >>> for speed in [30, 60] * 4:
+    ...     miner.add({"road": speed})
+    >>> sorted(miner.rules()["sentence"])
+    ['When road is jam, road is free 1 tick later']
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self._options = options
+        given = FileOptions.parse(options)
+        values = {name: getattr(given, name) for name in given.model_fields_set & Settings.model_fields.keys()}
+        if given.cuts:
+            values["states"] = {
+                name or "value": {"cuts": cuts, "labels": given.labels.get(name, given.labels.get("", ()))}
+                for name, cuts in given.cuts.items()
+            }
+        self._settings = Settings.parse(values)
+        self._measures, self._grid = self._settings.measures, self._settings.grid
+        self._name_of = {text: name for name, texts in self._settings.names.items() for text in texts}
+        self._summary: Summary | None = None
+        self._place: dict[str, int] = {}
+        self._states: dict[str, int] = {}
+        self._rows: list[tuple[int, int, list[float]]] = []
+        self._last_tick: int | None = None
+
+    def add(self, event: Event, time: date | str | int | None = None) -> None:
+        """Take the event of the tick at `time`, or else of the next tick. An event that is refused changes nothing."""
+        tick = self._next_tick() if time is None else self._tick_at(time)
+        self._check_order(tick)
+        if self._summary is None and not self._settings.sensors and not event:
+            self._last_tick = tick
+            return
+        values = [self._values(sensor, value) for sensor, value in event.items()]
+        self._meet(tuple(event))
+        self._rows += [(self._place[sensor], tick, own) for sensor, own in zip(event, values, strict=True)]
+        self._last_tick = tick
+        if len(self._rows) >= _BUFFERED_READINGS:
+            self._flush()
+
+    def update(self, block: "Source | Iterable[Event]") -> None:
+        """Take a frame or file of later ticks, laid out as for `mine`, or events for one tick after another."""
+        if isinstance(block, Mapping):
+            raise InputError("update takes a block of events; give a single one to add")
+        if isinstance(block, Iterable) and not isinstance(block, str) and not hasattr(block, "columns"):
+            for event in cast(Iterable[Event], block):
+                self.add(event)
+            return
+        loaded = load(block, **self._options)
+        events = loaded.events
+        if len(loaded.readings.measures) != len(self._measures):
+            raise ConfigError(f"a Miner cannot fit cuts to a stream; give cuts for {listed(loaded.readings.measures)}")
+        if loaded.settings.grid != self._grid:
+            raise ConfigError(f"the block has times, so the Miner needs a step, such as step='{loaded.settings.step}'")
+        last = int(self._grid.tick_of(loaded.readings.time_ms.max()))
+        if loaded.rows is not None:
+            shift = 0 if self._last_tick is None else self._next_tick() - loaded.rows.start
+            events, last = replace(events, ticks=events.ticks + shift), loaded.rows[-1] + shift
+        if len(events):
+            self._check_order(int(events.ticks[0]))
+        self._meet(events.sensors)
+        self._flush()
+        self._take(events)
+        self._last_tick = last
+
+    def rules(self) -> pl.DataFrame:
+        """The rules as of the last event, in the columns of `lagrules.mine`."""
+        self._flush()
+        mined = (self._summary or summary_for(self._settings)).snapshot()()
+        return pl.concat([rule_frame(rules, self._grid) for rules in mined.rules])
+
+    def _next_tick(self) -> int:
+        return 0 if self._last_tick is None else self._last_tick + 1
+
+    def _tick_at(self, time: date | str | int) -> int:
+        if not self._grid.timed and not isinstance(time, int):
+            raise ConfigError("the event has a time, so the Miner needs a step, such as step='5m'")
+        time_ms = time if isinstance(time, int) else None
+        if time_ms is None or self._settings.time_format:
+            zone, pattern = self._settings.timezone, self._settings.time_format
+            time_ms = epoch_ms(pl.Series([time]), zone, pattern)[0]
+            if time_ms is not None and self._last_tick is not None and self._grid.tick_of(time_ms) <= self._last_tick:
+                time_ms = epoch_ms(pl.Series([time]), zone, pattern, later=True)[0]
+        if time_ms is None:
+            raise InputError(f"{time!r} is not a time; write it like 2024-03-01T06:00:00Z, or give time_format")
+        return int(self._grid.tick_of(time_ms))
+
+    def _check_order(self, tick: int) -> None:
+        if self._last_tick is not None and tick <= self._last_tick:
+            label = self._grid.label
+            raise InputError(f"events must come in order, one a tick: {label(tick)} follows {label(self._last_tick)}")
+
+    def _meet(self, sensors: tuple[str, ...]) -> None:
+        if self._summary is None:
+            if len(sensors) > MAX_SENSORS:
+                raise InputError(f"{len(sensors):,} sensors are more than the limit of {MAX_SENSORS:,}")
+            self._settings = Settings.parse(
+                {name: getattr(self._settings, name) for name in self._settings.model_fields_set}
+                | {"sensors": self._settings.sensors or sensors}
+            )
+            self._place = {sensor: index for index, sensor in enumerate(self._settings.sensors)}
+            self._summary = summary_for(self._settings)
+        if new := [sensor for sensor in sensors if sensor not in self._place]:
+            raise InputError(f"the Miner does not know the sensor {new[0]!r}; name them all with sensors=[...]")
+
+    def _values(self, sensor: str, value: object) -> list[float]:
+        missing = self._settings.missing
+        if value is None or value != value or value == "" or value in missing:
+            return [nan] * max(len(self._measures), 1)
+        if not self._measures:
+            if not isinstance(value, str):
+                raise InputError(f"{sensor}: {value!r} is not text, and numbers need cuts")
+            state = self._name_of.get(value, value)
+            if state not in self._states and len(self._states) == MAX_STATES:
+                raise InputError(f"{sensor}: {state!r} is one more than the limit of {MAX_STATES:,} states")
+            return [self._states.setdefault(state, len(self._states))]
+        try:
+            given: Any = [value[measure] for measure in self._measures] if isinstance(value, Mapping) else [value]
+            numbers = [nan if number is None or number in missing else float(number) for number in given]
+        except (KeyError, TypeError, ValueError):
+            numbers = []
+        if len(numbers) != len(self._measures):
+            raise InputError(f"{sensor}: {value!r} is not a number for each of {listed(self._measures)}")
+        return [number if isfinite(number) else nan for number in numbers]
+
+    def _flush(self) -> None:
+        if self._rows:
+            sensor, ticks, values = zip(*self._rows, strict=True)
+            self._rows = []
+            columns = np.array(sensor, np.int32), self._grid.start_ms(ticks), np.array(values, np.float64)
+            readings = Readings(self._settings.sensors, self._measures, tuple(self._states), *columns)
+            self._take(align(readings, self._settings))
+
+    def _take(self, events: Events) -> None:
+        if self._summary and len(events):
+            self._summary.update(events.recoded(self._settings.sensors, events.states))
