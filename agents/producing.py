@@ -1,18 +1,23 @@
 """Readings to the producers' topics, laid out as the configuration expects them."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, Self
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Self
 
-import numpy as np
+import polars as pl
 
 from lagrules.agents.clients import Cluster, Sender
-from lagrules.agents.codec import ENCODERS
+from lagrules.agents.codec import from_json
+from lagrules.agents.kinds import decoders_of
 from lagrules.agents.topics import ensure_sources
 from lagrules.models.config import Config
 from lagrules.models.groups import Group
 from lagrules.models.readings import Readings
 
-_BLOCK = 100_000
+ROUTE = ("@topic", "@key", "@time_ms")
+"""The columns of a frame of records that are not fields. The others are named by their dotted paths."""
+_BLOCK = 50_000
 
 
 class ReadingProducer:
@@ -20,7 +25,7 @@ class ReadingProducer:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        ensure_sources(Cluster(config.kafka), {t for group in config.groups.values() for t in group.sensors_by_topic})
+        ensure_sources(Cluster(config.kafka), {t for decoder in decoders_of(config).values() for t in decoder.topics})
         self._sender = Sender(config.kafka)
 
     def __enter__(self) -> Self:
@@ -32,45 +37,64 @@ class ReadingProducer:
 
     def send(self, group_name: str, readings: Readings) -> None:
         """Produce `readings` in their order, keyed by sensor."""
-        group = self._config.groups[group_name]
-        encode, send = ENCODERS[self._config.kafka.format], self._sender.send
-        routes = [(group.topic_of(sensor), sensor.encode()) for sensor in readings.sensors]
-        for start in range(0, len(readings), _BLOCK):
-            block = readings[start : start + _BLOCK]
-            for sensor, document in zip(block.sensor.tolist(), _documents(block, group), strict=True):
-                topic, key = routes[sensor]
-                send(topic, key, encode(document))
+        self.send_records(_records(self._config.groups[group_name], readings))
+
+    def send_records(
+        self, records: pl.DataFrame, speed: float | None = None, advance: Callable[[int], object] = lambda count: None
+    ) -> None:
+        """Produce a frame with the `ROUTE` columns, in its order: at once, or at `speed` times the pace of its times."""
+        send, format = self._sender.send, self._config.kafka.format
+        fields = _nested([name for name in records.columns if name not in ROUTE])
+        for block in _paced(records, speed) if speed else records.iter_slices(_BLOCK):
+            lines = block.select(fields).write_ndjson().encode().splitlines()
+            for topic, key, line in zip(block["@topic"].to_list(), block["@key"].to_list(), lines, strict=True):
+                send(topic, key, from_json(line, format))
+            advance(len(block))
 
     def flush(self) -> None:
         self._sender.flush()
 
 
-def _documents(readings: Readings, group: Group) -> Iterator[Mapping[str, Any]]:
-    columns: dict[str, list[Any]] = {"time": _times(readings)}
+def records_of(config: Config, readings: Mapping[str, Readings]) -> pl.DataFrame:
+    """The records for several groups, in order of time. Groups that share a sensor's topic share its records."""
+    records = pl.concat([_records(config.groups[name], own) for name, own in readings.items()], how="diagonal")
+    if len(readings) > 1:
+        records = records.group_by(ROUTE, maintain_order=True).agg(pl.all().drop_nulls().first())
+    return records.sort("@time_ms", maintain_order=True)
+
+
+def _records(group: Group, readings: Readings) -> pl.DataFrame:
+    sensors = pl.Series(readings.sensors).gather(readings.sensor)
+    times = pl.Series(readings.time_ms)
+    # Ingest takes RFC 3339 whatever `time_format` says, and no change of the clocks makes it ambiguous.
+    fields = {"time": times.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")}
     if "sensor" in group.fields:
-        columns["sensor"] = [readings.sensors[index] for index in readings.sensor.tolist()]
+        fields["sensor"] = sensors
     for name, column in zip(readings.measures or ["state"], readings.values.T, strict=True):
-        values = np.where(np.isnan(column), np.array(None), column).tolist()
-        columns[name] = values if readings.measures else [v if v is None else readings.states[int(v)] for v in values]
-    paths = [group.fields.get(name, name) for name in columns]
-    documents = (dict(zip(paths, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    return map(_nested, documents) if any("." in path for path in paths) else documents
+        values = pl.Series(column, nan_to_null=True)
+        fields[name] = values if readings.measures else pl.Series(readings.states).gather(values.cast(pl.UInt32))
+    topics = pl.Series([group.topic_of(sensor) for sensor in readings.sensors]).gather(readings.sensor)
+    route = dict(zip(ROUTE, (topics, sensors, times), strict=True))
+    return pl.DataFrame(route | {group.fields.get(name, name): column for name, column in fields.items()})
 
 
-def _times(readings: Readings) -> list[str]:
-    """RFC 3339, which ingest takes whatever `time_format` says, and which no change of the clocks makes ambiguous."""
-    distinct, place = np.unique(readings.time_ms, return_inverse=True)
-    unit: Any = "ms" if (distinct % 1000).any() else "s"
-    texts = np.datetime_as_string(distinct.astype("datetime64[ms]"), unit, "UTC").tolist()
-    return [texts[index] for index in place.tolist()]
+def _nested(paths: Iterable[str], start: int = 0) -> list[pl.Expr]:
+    """Columns such as `data.speed` as fields of structs. `start` is how much of each path is already taken."""
+    by_key: dict[str, list[str]] = {}
+    for path in paths:
+        by_key.setdefault(path[start:].partition(".")[0], []).append(path)
+    return [
+        (
+            pl.selectors.by_name(own[0]) if own[0][start:] == key else pl.struct(_nested(own, start + len(key) + 1))
+        ).alias(key)
+        for key, own in by_key.items()
+    ]
 
 
-def _nested(flat: Mapping[str, Any]) -> dict[str, Any]:
-    document: dict[str, Any] = {}
-    for path, value in flat.items():
-        *folders, key = path.split(".")
-        inner = document
-        for folder in folders:
-            inner = inner.setdefault(folder, {})
-        inner[key] = value
-    return document
+def _paced(records: pl.DataFrame, speed: float) -> Iterator[pl.DataFrame]:
+    began, row = time.monotonic(), 0
+    for time_ms, run in groupby(records["@time_ms"]):
+        time.sleep(max(began + (time_ms - records["@time_ms"][0]) / 1000 / speed - time.monotonic(), 0))
+        count = sum(1 for _ in run)
+        yield records.slice(row, count)
+        row += count

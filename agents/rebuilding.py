@@ -7,6 +7,7 @@ import numpy as np
 
 from lagrules.agents.batches import Batch, Slice
 from lagrules.agents.clients import Cluster, Sender
+from lagrules.agents.clock import now_ms
 from lagrules.agents.group_decoder import GroupDecoder, payload_of
 from lagrules.agents.placements import Placement, claim
 from lagrules.agents.progress import Progress, read_progress
@@ -21,12 +22,12 @@ SEED_TOPIC = "(seed)"
 _BATCH_VALUES = 40_000
 
 
-def seed(config: Config, histories: dict[str, Readings], now_ms: int) -> None:
+def seed(config: Config, histories: dict[str, Readings]) -> None:
     """Give groups that have taken no readings their history. The same seed may be given twice; it counts once."""
     cluster = Cluster(config.kafka)
     placements = set_up(cluster, config)
     stored = read_progress(cluster, {placements[name].partition for name in histories})
-    batches = {name: _seed_batches(config, name, placements[name], histories[name], now_ms) for name in histories}
+    batches = {name: _seed_batches(config, name, placements[name], histories[name]) for name in histories}
     for name in histories:
         intake = Progress.at(placements[name], stored.get(name)).intake
         if intake.get("taken") and (batches[name][0].slices[0].topic_id, 0) not in intake["ledger"]:
@@ -38,7 +39,7 @@ def seed(config: Config, histories: dict[str, Readings], now_ms: int) -> None:
         _send(cluster, name, placements[name], batches[name])
 
 
-def rebuild(config: Config, name: str, history: Readings | None, now_ms: int) -> None:
+def rebuild(config: Config, name: str, history: Readings | None) -> None:
     """Void a group's state. Its owner then takes `history`, if any, and all that the producers' topics retain."""
     cluster = Cluster(config.kafka)
     old = set_up(cluster, config)[name]
@@ -46,16 +47,16 @@ def rebuild(config: Config, name: str, history: Readings | None, now_ms: int) ->
     new = replace(old, generation=old.generation + 1, origin=origin, ledger={})
     # The seed goes first, so that it lies before any live reading of the new generation.
     if history is not None:
-        _send(cluster, name, new, _seed_batches(config, name, new, history, now_ms))
+        _send(cluster, name, new, _seed_batches(config, name, new, history))
     claim(cluster, {name: new})
 
 
-def _seed_batches(config: Config, name: str, placement: Placement, history: Readings, now_ms: int) -> list[Batch]:
+def _seed_batches(config: Config, name: str, placement: Placement, history: Readings) -> list[Batch]:
     history = history[first_values(history).kept]
     history = history[np.argsort(history.time_ms, kind="stable")]
     if not len(history):
         raise InputError(f"the files have no readings for group {name}")
-    if history.time_ms[-1] > now_ms + config.groups[name].max_future.ms:
+    if history.time_ms[-1] > now_ms() + config.groups[name].max_future.ms:
         raise InputError(
             f"the files have readings from the future, which would make all of group {name}'s live ones late"
         )

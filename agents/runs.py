@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from lagrules.agents import metrics
 from lagrules.agents.batches import Batch
 from lagrules.agents.checkpoints import Checkpoints, DamagedCheckpointError, restore
+from lagrules.agents.clock import now_ms
 from lagrules.agents.intake import Intake
 from lagrules.agents.job import Background, Decoder, Job, Output
 from lagrules.agents.placements import Placement
@@ -150,7 +151,7 @@ class Run:
         return Commit(progress, chunks, [*outputs, Output("progress", self.name, progress.pack())])
 
     def _health(self, first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-        return {**first, **second, "owner": self._owner, "committed_ms": time.time_ns() // 1_000_000}
+        return {**first, **second, "owner": self._owner, "committed_ms": now_ms()}
 
     def _admit(self, batches: Batches) -> list[Output]:
         rejected = []

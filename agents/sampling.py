@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lagrules.agents.clients import Cluster, partitions_of
+from lagrules.agents.clock import now_ms
 from lagrules.agents.fetches import Fetched
 from lagrules.agents.job import Decoder, Records
 from lagrules.agents.kinds import decoders_of
@@ -28,7 +29,7 @@ class _Record(NamedTuple):
     value: bytes | None
 
 
-def sample_topics(config: Config, now_ms: int) -> Iterator[Finding]:
+def sample_topics(config: Config) -> Iterator[Finding]:
     cluster, decoders = Cluster(config.kafka), decoders_of(config)
     topics = cluster.topics({topic for decoder in decoders.values() for topic in decoder.topics})
     records = defaultdict(list)
@@ -37,17 +38,17 @@ def sample_topics(config: Config, now_ms: int) -> Iterator[Finding]:
     for name, decoder in decoders.items():
         for topic in decoder.topics:
             if topic in topics:
-                yield Finding(name, topic, *_judge(decoder, Fetched(topic, records[topic], 0), now_ms))
+                yield Finding(name, topic, *_judge(decoder, Fetched(topic, records[topic], 0)))
             else:
                 yield Finding(name, topic, 0, 0, "", "the topic does not exist; a worker would create it")
 
 
-def _judge(decoder: Decoder, fetched: Fetched, now_ms: int) -> tuple[int, int, str, str]:
+def _judge(decoder: Decoder, fetched: Fetched) -> tuple[int, int, str, str]:
     own = [fetched.records[row] for row in decoder.select(fetched)]
     if not own:
         return 0, 0, "", "no record names a sensor of this group" if fetched.records else "the topic is empty"
     columns = Records([fetched.topic] * len(own), [record.key for record in own], [record.value for record in own])
-    payload, rejections = decoder.decode(columns, now_ms)
+    payload, rejections = decoder.decode(columns, now_ms())
     sound = set(range(len(own))) - {rejection.row for rejection in rejections}
     counts = Counter(rejection.reason for rejection in rejections)
     details = {rejection.reason: rejection.detail for rejection in rejections}

@@ -1,10 +1,10 @@
 """The producers' partitions that this worker ingests, for one tenure."""
 
-import time
 from collections.abc import Collection, Mapping
 
 from lagrules.agents import metrics
 from lagrules.agents.clients import Cluster, Partition, Sender, Topic
+from lagrules.agents.clock import now_ms
 from lagrules.agents.fetches import Fetch, Fetched
 from lagrules.agents.forwarding import Forwarder
 from lagrules.agents.job import Decoder
@@ -51,10 +51,9 @@ class Sources:
             raise BrokerError("a topic of readings was deleted or has changed")
         jumped = [partition for partition, share in fetched.items() if share.first > self.positions[partition]]
         starts, self._starts = self._starts | self._cluster.starts(jumped), {}
-        now_ms = time.time_ns() // 1_000_000
         readings = self._cluster.kafka.topic("readings")
         for name, forwarder in self._forwarders.items():
-            for batch in forwarder.batches(fetch, fetched, starts, now_ms):
+            for batch in forwarder.batches(fetch, fetched, starts, now_ms()):
                 self._sender.send(readings, name, batch.pack(), partition=self._placements[name].partition)
         self._sender.flush()
         for partition, share in fetched.items():

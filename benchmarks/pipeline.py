@@ -21,7 +21,7 @@ from lagrules.files.loading import load
 from lagrules.models.config import Config
 from lagrules.models.readings import Readings
 from tests.kafka.cluster import one_broker
-from tests.kafka.harness import Site, wait_for
+from tests.kafka.harness import Site
 
 STEP_MS = 300_000
 STATES = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
@@ -64,7 +64,9 @@ def await_rules(config: Config, readings: Readings) -> None:
 
 def peer_rate(command: list[str | Path], site: Site, config: Config) -> float:
     topics = sorted({topic for group in config.groups.values() for topic in group.sensors_by_topic})
-    return float(subprocess.run([*command, site.brokers, *topics], capture_output=True, check=True, cwd=site.directory).stdout)
+    return float(
+        subprocess.run([*command, site.brokers, *topics], capture_output=True, check=True, cwd=site.directory).stdout
+    )
 
 
 def drain(site: Site, name: str, readings: Readings, size: int, **keys: object) -> tuple[object, ...]:
@@ -81,7 +83,15 @@ def drain(site: Site, name: str, readings: Readings, size: int, **keys: object) 
     site.close()
     faust = peer_rate([sys.executable, PEERS / "idle_faust.py"], site, config)
     # Quix Streams pins an older pydantic, so it runs in an environment of its own.
-    isolated = [Path(sys.executable).with_name("uv"), "run", "-q", "--no-project", "--isolated", "--with", "quixstreams"]
+    isolated = [
+        Path(sys.executable).with_name("uv"),
+        "run",
+        "-q",
+        "--no-project",
+        "--isolated",
+        "--with",
+        "quixstreams",
+    ]
     quix = peer_rate([*isolated, "python", PEERS / "decoding_quix.py"], site, config)
     return name, len(readings), rate, memory, faust, rate / faust, quix, rate / quix
 
@@ -139,7 +149,9 @@ def main() -> None:
         with site("long") as long, site("shared") as shared, site("wide") as wide:
             rows = [
                 drain(long, "19 sensors, 19 topics, 2 years", repeated(i15, 730 * 288), 19),
-                drain(shared, "1,336 sensors in 67 groups, 1 topic, 7 days", repeated(d7, 7 * 288), 20, topic="shared.in"),
+                drain(
+                    shared, "1,336 sensors in 67 groups, 1 topic, 7 days", repeated(d7, 7 * 288), 20, topic="shared.in"
+                ),
                 drain(wide, "1,336 sensors in 67 groups, 1,336 topics, 7 days", repeated(d7, 7 * 288), 20),
             ]
         header = ["Backlog", "Readings", "lagrules, a second", "MB", "Idle Faust", "Times", "Quix Streams", "Times"]

@@ -1,13 +1,13 @@
-from enum import StrEnum
+"""`lagrules worker`: the agents."""
+
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-
-class LogFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
+from lagrules.models.config import Config
+from lagrules.models.errors import InputError
+from lagrules.terminal.options import Format, FormatOption
 
 
 def command(
@@ -15,23 +15,35 @@ def command(
     port: Annotated[int | None, Option(min=1, max=65535, help="Serve /metrics and /healthz on this port.")] = None,
     host: Annotated[str, Option(help="The address to serve them on.")] = "127.0.0.1",
     check: Annotated[bool, Option("--check", help="Show how a sample of each topic is read; write nothing.")] = False,
-    log_format: Annotated[LogFormat, Option(help="How the log is written.")] = LogFormat.TEXT,
+    log_format: Annotated[Literal["text", "json"], Option(help="How the log is written.")] = "text",
+    format: FormatOption = "table",
     verbose: Annotated[bool, Option("--verbose", help="Log what Faust and the Kafka clients say too.")] = False,
 ) -> None:
     """Create missing topics and run the agents.
 
-    Example: lagrules worker corridor.toml --port 9100
+    \b
+    Examples:
+      lagrules worker corridor.toml --check
+      lagrules worker corridor.toml --port 9100
     """
-    from lagrules.models.config import Config
-
     settings = Config.load(config)
     if check:
-        from lagrules.checking import check_topics
-
-        check_topics(settings)
-        return
+        return _check(settings, format)
     from lagrules.agents.logs import log_to_stderr
     from lagrules.agents.worker import run_worker
 
-    log_to_stderr(as_json=log_format == LogFormat.JSON, verbose=verbose)
+    log_to_stderr(as_json=log_format == "json", verbose=verbose)
     run_worker(settings, host, port)
+
+
+def _check(config: Config, format: Format) -> None:
+    import polars as pl
+
+    from lagrules.agents.sampling import sample_topics
+    from lagrules.terminal.printing import print_frames
+
+    findings = list(sample_topics(config))
+    print_frames([pl.DataFrame([finding._asdict() for finding in findings])], format)
+    for finding in findings:
+        if finding.sampled and not finding.understood:
+            raise InputError(f"no record of {finding.topic} is understood: {finding.problem}")

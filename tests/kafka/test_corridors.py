@@ -36,7 +36,7 @@ def test_i15_by_every_method_through_a_kill(site, data):
     site.configure(exact=corridor, **{method: corridor | lossy | {"method": method} for method in ("lossydl", "tlt")})
     worker = site.start()
     first = write(site.directory / "first/speed.csv", [header, *rows[:2000]])
-    lagrules("replay", site.config, first, "--group", "exact")
+    lagrules("replay", site.config, first)
     assert site.mined("exact", as_of(rows[1999])) == site.mine("exact", first)
     lagrules("replay", site.config, write(site.directory / "rest/speed.csv", [header, *rows[2000:]]))
     worker.kill()
