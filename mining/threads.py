@@ -11,10 +11,10 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 
-def spread(work: Callable[[_Task], _Result], tasks: Sequence[_Task], worthwhile: bool = True) -> Iterator[_Result]:
+def spread(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[_Result]:
     """`map` on `NUMBA_NUM_THREADS` threads. It runs only a little ahead of its reader, so results do not pile up."""
     threads = min(vars(config)["NUMBA_NUM_THREADS"], len(tasks))
-    if threads < 2 or not worthwhile:
+    if threads < 2:
         yield from map(work, tasks)
         return
     with ThreadPoolExecutor(threads) as pool:

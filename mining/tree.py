@@ -77,21 +77,22 @@ def grow(
     deepest = min(deepest, max_items or deepest)
     max_tries = MAX_WORDS_READ // ((words + _WORDS_PER_TRY) * max(1, time_bound - 1))
     found, tries = 0, 0
-    frequent = np.zeros((deepest + 1, 2 * len(items) + 1), np.int64)
-    frequent[0, 2::2] = count(bitmaps if within is None else bitmaps & within)
+    alone = count(bitmaps if within is None else bitmaps & within)
 
-    largest_branch = 2 * (2 * len(items)) ** min(deepest - 1, 32)
+    largest_tree = 2 * (2 * len(items)) ** min(deepest, 32)
 
-    def branch(root: int) -> tuple[NDArray[np.int64], int]:
-        nodes = np.empty((max(0, min(MAX_EPISODES + 1 - found, largest_branch)), 3), np.int64)
+    def search(roots: range) -> tuple[NDArray[np.int64], int]:
+        nodes = np.empty((max(0, min(MAX_EPISODES + 1 - found, largest_tree)), 3), np.int64)
         ends, openings = np.zeros((2, deepest + 1, time_bound, words), np.uint64)
         openings[0, 0] = ~np.uint64(0) if within is None else within
-        size, tried = _grow_branch(bitmaps, root, least, max_tries - tries, frequent.copy(), ends, openings, nodes)
+        support = np.zeros((deepest + 1, 2 * len(items) + 1), np.int64)
+        support[0, 2::2] = alone
+        size, tried = _grow(bitmaps, roots.start, roots.stop, least, max_tries - tries, support, ends, openings, nodes)
         return nodes[:size].copy(), tried
 
     branches = [np.empty((0, 3), np.int64)]
-    roots = np.flatnonzero(frequent[0] >= least).tolist()
-    for nodes, tried in spread(branch, roots, deepest > 1 and len(items) ** 2 * words > _THREADED_WORDS):
+    share = 1 if deepest > 1 and len(items) ** 2 * words > _THREADED_WORDS else max(1, len(items))
+    for nodes, tried in spread(search, [range(first, first + share) for first in range(0, len(items), share)]):
         branches.append(nodes)
         found, tries = found + len(nodes), tries + tried
         if found > MAX_EPISODES:
@@ -150,9 +151,10 @@ def subtree_ends(size: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 @kernel
-def _grow_branch(
+def _grow(
     bitmaps: Bitmap,
-    root: int,
+    first_root: int,
+    end_root: int,
     least: int,
     max_tries: int,
     support: NDArray[np.int64],
@@ -160,7 +162,7 @@ def _grow_branch(
     openings: Bitmap,
     nodes: NDArray[np.int64],
 ) -> tuple[int, int]:
-    """Write (size, label, support) for `root` and each frequent descendant, until `nodes` or the tries run out.
+    """Write (size, label, support) for the episodes that begin with these items, until `nodes` or the tries run out.
 
     `support[d, label]` is the support of each child of the current path's first d labels.
     """
@@ -169,9 +171,15 @@ def _grow_branch(
     itemsets = np.zeros(deepest + 1, np.int64)
     starts = np.zeros(bitmaps.shape[1], np.uint64)
     found, tries, depth = 0, 0, 0
-    path[0] = root
-    while found < len(nodes) and tries <= max_tries:
+    path[0] = 2 * first_root
+    while depth >= 0 and found < len(nodes) and tries <= max_tries:
+        path[depth] += 1
         label = path[depth]
+        if label > (2 * end_root if depth == 0 else labels - 1):
+            depth -= 1
+            continue
+        if support[depth, label] < least:
+            continue
         nodes[found, 0], nodes[found, 1], nodes[found, 2] = depth + 1, label, support[depth, label]
         found += 1
         if depth + 1 < deepest:
@@ -198,14 +206,6 @@ def _grow_branch(
                     support[depth, 2 * item + 2] = extend(
                         openings[depth], sets, time_bound - 1, bitmaps[item], ends[depth + 1], starts
                     )
-        while depth > 0:
-            path[depth] += 1
-            if path[depth] == labels:
-                depth -= 1
-            elif support[depth, path[depth]] >= least:
-                break
-        if depth == 0:
-            break
     return found, tries
 
 

@@ -107,6 +107,7 @@ def test_blocks_are_bounded_and_keep_their_order(monkeypatch):
     whole = naive.listed(every_rule(events, chosen))
     monkeypatch.setattr(joins, "BLOCK_RULES", 50)
     monkeypatch.setattr(joins, "_CHUNK_PAIRS", 1)
+    monkeypatch.setattr(tree, "_THREADED_WORDS", 0)
     blocks = list(every_rule(events, chosen))
     assert len(blocks) > 3
     assert {len(block) for block in blocks[:-1]} == {50}
