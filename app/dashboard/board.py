@@ -1,0 +1,151 @@
+"""What the dashboard remembers of the topics. It does no I/O: `feed` fills it, and `server` reads it."""
+
+from collections import deque
+from collections.abc import Mapping, Sequence
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from lagrules.agents.folding import Delta
+from lagrules.agents.health import Health
+from lagrules.dashboard import views
+from lagrules.dashboard.views import Record
+from lagrules.models.config import Config
+from lagrules.models.events import MISSING, Events
+from lagrules.models.groups import Group
+
+_LOG_LENGTH = 50
+_FLOW_RULES = 5000
+
+
+class Section:
+    """A section of the configuration. `version` changes whenever its view does."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.health: Health | None = None
+        self._history_id = uuid4().hex
+        self._rules_count = self._count = 0
+
+    @property
+    def version(self) -> str:
+        return f"{self._history_id}.{self._rules_count}.{self._count}"
+
+    @property
+    def trouble(self) -> str | None:
+        if self.health and self.health.error:
+            return f"{self.name} has an error: {self.health.error}"
+        if self.health and not self.health.attended:
+            return f"No worker is mining {self.name}. Start one with `lagrules worker`."
+        return None
+
+    def take_health(self, health: Health) -> None:
+        self.health = health
+        self._count += 1
+
+
+class FlowBoard(Section):
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self._rules: deque[Record] = deque(maxlen=_FLOW_RULES)
+
+    def take_rule(self, record: Record) -> None:
+        fields = ("interval", "antecedent", "consequent", "count", "support", "confidence")
+        self._rules.append({field: record[field] for field in fields})
+        self._rules_count += 1
+
+    def view(self, seen: str, after: int | None) -> dict[str, Any]:
+        known = seen.split(".")[:2] == self.version.split(".")[:2]
+        return {} if known else {"flows": {"version": self.version, "rules": list(self._rules)}}
+
+
+class GroupBoard(Section):
+    def __init__(self, name: str, group: Group) -> None:
+        super().__init__(name)
+        self._group = group
+        self._code_of = {state: code for code, state in enumerate(views.configured_states(group))}
+        self._events = Events.empty(group.sensors)
+        self._arrived: dict[int, list[int]] = {}
+        self._newest: int | None = None
+        self._rules: dict[str, Record] = {}
+        self._rule_total = 0
+        self._forecasts: dict[str, Record] = {}
+        self._changes: deque[Record] = deque(maxlen=_LOG_LENGTH)
+        self._rejected: deque[Record] = deque(maxlen=_LOG_LENGTH)
+
+    def take_event(self, record: Record) -> None:
+        tick, states, code_of = views.tick_at(record["time"], self._group.grid), record["states"], self._code_of
+        for state in sorted(set(states.values()) - code_of.keys()):
+            code_of[state] = len(code_of)
+        if self._newest is not None and tick <= self._newest:
+            # Time goes back only when a group is rebuilt, and what comes now replaces what was.
+            events = self.events()
+            self._events, self._history_id = events[events.ticks < tick], uuid4().hex
+        self._arrived[tick] = [code_of.get(states.get(sensor), MISSING) for sensor in self._group.sensors]
+        self._newest = tick
+        self._count += 1
+        if len(self._arrived) >= 1000:
+            self.events()
+
+    def take_forecast(self, record: Record) -> None:
+        self._forecasts[record["sensor"]] = record
+        self._count += 1
+
+    def take_rejection(self, headers: Mapping[str, str]) -> None:
+        source = f"{headers['topic']} [{headers['partition']}] at {headers['offset']}"
+        self._rejected.appendleft({"reason": headers["reason"], "source": source, "detail": headers.get("detail", "")})
+        self._count += 1
+
+    def take_change(self, delta: Delta) -> None:
+        """Call it before `take_rules`, while the rule as it was is still known."""
+        # Most refreshes move the counts of many rules a little, which would bury the news.
+        old = self._rules.get(delta.id, delta.rule)
+        if delta.op != "update" or abs(delta.rule["confidence"] - old["confidence"]) >= 0.01:
+            tick = views.tick_at(delta.as_of, self._group.grid)
+            self._changes.appendleft({"op": delta.op, "tick": tick, "sentence": delta.rule["sentence"]})
+
+    def take_rules(self, best_first: Sequence[Record]) -> None:
+        self._rules, self._rule_total = {rule["id"]: rule for rule in best_first[: views.MAX_RULES]}, len(best_first)
+        self._rules_count += 1
+
+    def events(self) -> Events:
+        """Those of the window."""
+        parts = [self._events.recoded(self._group.sensors, tuple(self._code_of))]
+        if self._arrived:
+            ticks, codes = np.array(list(self._arrived)), np.array(list(self._arrived.values()), np.int16)
+            parts.append(Events(self._group.sensors, tuple(self._code_of), ticks, codes))
+            first = ticks[-1] - (self._group.window_ticks or 0) + 1
+            parts = [Events.concat(parts).between(first, ticks[-1])]
+        self._events, self._arrived = parts[0], {}
+        return self._events
+
+    def view(self, seen: str, after: int | None) -> dict[str, Any]:
+        """What a page lacks that shows version `seen`, with the ticks up to `after`."""
+        if seen == self.version:
+            return {}
+        seen_parts, parts = seen.split("."), self.version.split(".")
+        group, health = self._group, self.health
+        view = {
+            "name": self.name,
+            "live": True,
+            "version": self.version,
+            **views.events_view(self.events(), group, after if seen_parts[0] == parts[0] else None),
+            "forecasts": views.forecasts_view(self._forecasts.values(), group.sensors, group.grid),
+            "changes": list(self._changes),
+            "rejected": list(self._rejected),
+            "health": {"silent": health.silent, "rejections": health.rejections} if health and health.owner else None,
+        }
+        if seen_parts[:2] != parts[:2]:
+            view |= views.rules_view(list(self._rules.values()), self._rule_total)
+        return {"group": view}
+
+    def outcomes(self, id: str) -> dict[str, str] | None:
+        return views.outcomes_view(self._rules[id], self.events(), self._group) if id in self._rules else None
+
+
+class Board:
+    def __init__(self, config: Config) -> None:
+        self.groups = {name: GroupBoard(name, group) for name, group in config.groups.items()}
+        self.flows = {name: FlowBoard(name) for name in getattr(config, "flows", ())}
+        self.sections: dict[str, GroupBoard | FlowBoard] = {**self.groups, **self.flows}

@@ -1,0 +1,35 @@
+"""The dashboard's views of a file's rules, as one HTML file that needs no server."""
+
+from pathlib import Path
+
+import polars as pl
+
+from lagrules.dashboard import views
+from lagrules.dashboard.page import page
+from lagrules.mining.summary import Forecaster
+from lagrules.models.errors import InputError
+from lagrules.models.events import Events
+from lagrules.models.settings import Settings
+
+
+def write_report(
+    path: str | Path, events: Events, settings: Settings, rules_frame: pl.DataFrame, forecaster: Forecaster | None
+) -> None:
+    """`events` are those that were mined, and `rules_frame` has the best rules first."""
+    configured = views.configured_states(settings)
+    shown = events.recoded(events.sensors, (*configured, *sorted(set(events.states) - set(configured))))
+    rules = rules_frame.head(views.MAX_RULES).to_dicts()
+    forecasts = []
+    if forecaster and events:
+        last = int(events.ticks[-1])
+        forecasts = forecaster.forecast(events.between(last - settings.time_bound - settings.max_lag + 1, last), last)
+    group = {
+        **views.events_view(shown, settings),
+        **views.rules_view(rules, len(rules_frame)),
+        "forecasts": views.forecasts_view(forecasts, events.sensors, settings.grid),
+    }
+    outcomes = {rule["id"]: views.outcomes_view(rule, events, settings) for rule in rules}
+    try:
+        Path(path).write_text(page({"group": group, "outcomes": outcomes}), "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write the report to {path}: {error.strerror}") from None

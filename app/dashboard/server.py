@@ -1,0 +1,57 @@
+"""The web server: one page and two questions, all read-only."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from lagrules.dashboard.feed import Feed
+from lagrules.dashboard.page import page
+
+
+def application(feed: Feed, host: str, note: str = "") -> web.Application:
+    html = page()
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # A web site can point its own name at 127.0.0.1, and its pages could then read this one.
+        if _is_loopback(host) and not _is_loopback(request.url.host or ""):
+            raise web.HTTPForbidden(text="This dashboard answers only to localhost; see --host.")
+        response = await handler(request)
+        response.headers.update({"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"})
+        return response
+
+    async def index(request: web.Request) -> web.Response:
+        return web.Response(text=html, content_type="text/html")
+
+    async def view(request: web.Request) -> web.Response:
+        sections, query = feed.board.sections, request.query
+        section = sections.get(query.get("section", "")) or next(iter(sections.values()))
+        try:
+            after = int(query["after"]) if query.get("after") else None
+        except ValueError:
+            raise web.HTTPBadRequest(text="after must be the number of a tick") from None
+        head = {"sections": list(sections), "section": section.name, "note": note, "outage": feed.outage}
+        with feed.lock:
+            return _json({**head, "trouble": section.trouble, **section.view(query.get("seen", ""), after)})
+
+    async def outcomes(request: web.Request) -> web.Response:
+        board = feed.board.groups.get(request.query.get("section", ""))
+        with feed.lock:
+            return _json(board and board.outcomes(request.query.get("rule", "")))
+
+    app = web.Application(middlewares=[guard])
+    app.add_routes([web.get("/", index), web.get("/api/view", view), web.get("/api/outcomes", outcomes)])
+    return app
+
+
+def _json(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ip_address(host).is_loopback
+    return host == "localhost"

@@ -1,0 +1,60 @@
+// What the page knows of one group, brought up to date from each answer of the server.
+
+// Lightness alone tells the classes of a measure apart; other states take colours by Okabe and Ito, and by Tol.
+const ORDERED = d3.piecewise(d3.interpolateLab, ["#d9e7f3", "#f6bb55", "#b2361d"]);
+const UNORDERED = ["#56b4e9", "#e69f00", "#009e73", "#d55e00", "#0072b2", "#f0e442", "#cc79a7", "#555", "#825", "#328"];
+const MISSING = -1;
+
+async function unpack(text, Type) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Type(await new Response(stream).arrayBuffer());
+}
+
+function joined(first, second) {
+  const both = new first.constructor(first.length + second.length);
+  both.set(first);
+  both.set(second, first.length);
+  return both;
+}
+
+class Group {
+  ticks = new Float64Array();
+  codes = new Int16Array();
+  rules = [];
+  ruleById = new Map();
+  forecasts = [];
+
+  async update({ events, ...fields }) {
+    const [ticks, codes] = await Promise.all([unpack(events.ticks, Float64Array), unpack(events.codes, Int16Array)]);
+    const kept = events.whole ? this.ticks.length : d3.bisectLeft(this.ticks, events.first);
+    Object.assign(this, fields);
+    this.ticks = joined(this.ticks.subarray(kept), ticks);
+    this.codes = joined(this.codes.subarray(events.whole ? this.codes.length : kept * this.sensors.length), codes);
+    this.clock ??= new Clock(this.step, this.timezone);
+    this.rowOf = new Map(this.sensors.map((sensor, row) => [sensor, row]));
+    this.ruleById = new Map(this.rules.map((rule) => [rule.id, rule]));
+    this.colours = this.states.map((_, code) =>
+      d3.rgb(code < this.ordered ? ORDERED(code / (this.ordered - 1)) : UNORDERED[code % UNORDERED.length]),
+    );
+  }
+
+  get now() {
+    return this.ticks.at(-1);
+  }
+
+  /** The code of a sensor's state at a tick. */
+  codeAt(tick, row) {
+    const index = d3.bisectLeft(this.ticks, tick);
+    return this.ticks[index] === tick ? this.codes[index * this.sensors.length + row] : MISSING;
+  }
+
+  colourOf(state) {
+    return this.colours[this.states.indexOf(state)] ?? d3.rgb("#9aa7b4");
+  }
+
+  /** The rows of an episode's sensors, which leaves out the clock's items. */
+  rowsOf(itemset) {
+    return itemset.map((item) => this.rowOf.get(item.sensor)).filter((row) => row !== undefined);
+  }
+}

@@ -1,0 +1,88 @@
+"""What the page is told of a group. The live dashboard and the report both say it this way."""
+
+import zlib
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from lagrules.mining.outcomes import outcomes, parts_of
+from lagrules.models.events import Events
+from lagrules.models.grid import Grid
+from lagrules.models.settings import Settings
+
+MAX_RULES = 3000
+"""The page holds this many of the best rules, and says so when there are more."""
+
+Record = Mapping[str, Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_RULE_FIELDS = ("id", "precursor", "successor", "lag", "support", "confidence", "sentence")
+
+
+def configured_states(settings: Settings) -> tuple[str, ...]:
+    """The states that the cuts give, with the calm end of a measure first: it gets the palest colour."""
+    states = tuple(dict.fromkeys(settings.combinations().values()))
+    if len(settings.measures) != 1:
+        return states
+    if settings.targets:
+        low_is_trouble = states[0] in settings.targets
+    else:
+        low_is_trouble = "speed" in settings.measures[0].lower() or states[0] == "congested"
+    return states[::-1] if low_is_trouble else states
+
+
+def events_view(events: Events, settings: Settings, after: int | None = None) -> dict[str, Any]:
+    """The diagram's data: all of it, or what a page lacks that has the ticks up to `after`."""
+    new = events if after is None else events[int(np.searchsorted(events.ticks, after, "right")) :]
+    ordered = len(configured_states(settings)) if len(settings.measures) == 1 else 0
+    return {
+        "sensors": events.sensors,
+        "states": events.states,
+        "ordered": ordered if ordered > 1 else 0,
+        "step": vars(settings.grid.step),
+        "timezone": settings.timezone,
+        "events": {
+            "whole": after is None,
+            "first": int(events.ticks[0]) if events else 0,
+            "ticks": _packed(new.ticks, "<f8"),
+            "codes": _packed(new.codes, "<i2"),
+        },
+    }
+
+
+def rules_view(best_first: Sequence[Record], total: int) -> dict[str, Any]:
+    rules = [{field: rule[field] for field in _RULE_FIELDS} for rule in best_first[:MAX_RULES]]
+    return {"rules": rules, "ruleCount": total}
+
+
+def forecasts_view(records: Iterable[Record], sensors: Sequence[str], grid: Grid) -> list[dict[str, Any]]:
+    row_of = {sensor: row for row, sensor in enumerate(sensors)}
+    return [
+        {**forecast, "row": row_of[record["sensor"]], "tick": tick_at(forecast["time"], grid)}
+        for record in records
+        if record["sensor"] in row_of
+        for forecast in record["forecasts"]
+    ]
+
+
+def outcomes_view(rule: Record, events: Events, settings: Settings) -> dict[str, str]:
+    """The ticks at which the precursor started, by what came of it, as gaps since those pack well."""
+    frame = outcomes(*parts_of(rule), events, settings)
+    ticks, held, failed = frame["tick"].to_numpy(), *((frame["outcome"] == o).to_numpy() for o in ("held", "failed"))
+    kinds = {"held": held, "failed": failed, "open": ~(held | failed)}
+    return {kind: _packed(np.diff(ticks[rows], prepend=0), "<f8") for kind, rows in kinds.items()}
+
+
+def tick_at(label: str, grid: Grid) -> int:
+    """The tick that `Grid.label` gave this label."""
+    if not grid.timed:
+        return int(label)
+    return int(grid.tick_of((datetime.fromisoformat(label) - _EPOCH) // timedelta(milliseconds=1)))
+
+
+def _packed(values: ArrayLike, dtype: DTypeLike) -> str:
+    return b64encode(zlib.compress(np.asarray(values, dtype).tobytes(), 3)).decode()

@@ -1,0 +1,58 @@
+import zlib
+from base64 import b64decode
+
+import numpy as np
+
+from lagrules.agents.folding import Delta
+from lagrules.dashboard.board import GroupBoard
+from lagrules.models.groups import Group
+
+GROUP = Group.parse({"sensors": ["A", "B"], "step": "5m", "window": "20m"})
+
+
+def board_with(ticks, board=None, **states):
+    board = board or GroupBoard("road", GROUP)
+    for tick in ticks:
+        board.take_event({"time": GROUP.grid.label(tick), "states": states or {"A": "x"}})
+    return board
+
+
+def ticks_in(view):
+    return np.frombuffer(zlib.decompress(b64decode(view["group"]["events"]["ticks"]))).tolist()
+
+
+def test_a_page_is_sent_only_what_it_lacks():
+    board = board_with(range(3))
+    first = board.view("", None)
+    assert ticks_in(first) == [0, 1, 2]
+    assert "rules" in first["group"]
+    assert board.view(first["group"]["version"], 2) == {}
+    second = board_with([3, 4], board).view(first["group"]["version"], 2)
+    assert ticks_in(second) == [3, 4]
+    assert second["group"]["events"]["first"] == 1
+    assert "rules" not in second["group"]
+
+
+def test_codes_keep_their_meaning_as_states_appear_and_unknown_sensors_are_left_out():
+    board = board_with([0], B="z")
+    assert board.events().states == ("z",)
+    board_with([1], board, A="a", gone="z")
+    assert board.events().states == ("z", "a")
+    assert board.events().rows() == [{"B": "z"}, {"A": "a"}]
+
+
+def test_a_rebuild_replaces_the_events_and_the_page_starts_again():
+    board = board_with(range(4))
+    seen = board.version
+    view = board_with([1, 2], board, A="y").view(seen, 3)
+    assert view["group"]["events"]["whole"]
+    assert board.events().rows() == [{"A": "x"}, {"A": "y"}, {"A": "y"}]
+
+
+def test_only_updates_that_move_the_confidence_are_news():
+    board = board_with([0])
+    rule = {"id": "r", "precursor": [], "successor": [], "lag": 1, "support": 1, "confidence": 0.5, "sentence": "s"}
+    for op, confidence in ("add", 0.5), ("update", 0.501), ("update", 0.6), ("remove", 0.6):
+        board.take_change(Delta("road", op, "r", rule | {"confidence": confidence}, 1, GROUP.grid.label(0)))
+        board.take_rules([rule | {"confidence": confidence}])
+    assert [change["op"] for change in board.view("", None)["group"]["changes"]] == ["remove", "update", "add"]

@@ -1,0 +1,112 @@
+from itertools import groupby
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from lagrules.dashboard.report import write_report
+from lagrules.demo.freeway import SENSORS, TICKS_A_DAY, Freeway
+from lagrules.mining.frames import rule_frame
+from lagrules.mining.methods import summary_for
+from lagrules.models.errors import InputError
+from lagrules.models.events import Events
+from lagrules.models.settings import Settings
+from tests.dashboard.browser import colours, opened
+
+LABELS = ("congested", "slow", "free")
+ROAD = {"step": "5m", "states": {"speed": {"cuts": [45, 58], "labels": LABELS}}}
+PAIRS = {"all": True, "time_bound": 1, "max_precursor_items": 1, "max_successor_items": 1}
+FREE, SLOW, CONGESTED, NOTHING = "#d9e7f3ff", "#f6bb55ff", "#b2361dff", "#00000000"
+
+
+def events_of(sensors, states, codes, ticks=None):
+    ticks = np.arange(len(codes)) if ticks is None else np.array(ticks)
+    return Events(tuple(sensors), tuple(states), ticks, np.array(codes, np.int16))
+
+
+def report(folder, events, **options):
+    settings = Settings.parse({"sensors": events.sensors, **options})
+    summary = summary_for(settings)
+    summary.update(events)
+    mined = summary.snapshot()()
+    rules = rule_frame(next(iter(mined.rules)), settings.grid)
+    write_report(folder / "report.html", events, settings, rules, mined.forecaster)
+    return (folder / "report.html").as_uri(), rules
+
+
+def column(page, number):
+    return page.locator(f"#rules td:nth-child({number})").all_inner_texts()
+
+
+def test_a_freeway_shows_its_rules_leads_and_forecast(tmp_path):
+    speeds = Freeway(1).advance(15 * TICKS_A_DAY).values.reshape(-1, len(SENSORS))
+    # It ends as a queue that began at the bottleneck reaches the seventh detector.
+    growing = (speeds[1:, 6:] < 45).all(axis=1) & (speeds[:-1, 6] >= 45) & (speeds[1:, 5] >= 58)
+    events = events_of(SENSORS, LABELS, np.digitize(speeds, [45, 58])[: np.flatnonzero(growing)[-1] + 2])
+    url, rules = report(tmp_path, events, **ROAD, targets=["congested"])
+    with opened(url) as page:
+        expect(page.locator("#summary")).to_contain_text(f"10 sensors · {len(rules)} rules")
+        assert column(page, 1) == rules["sentence"].to_list()[:100]
+        expect(page.locator("#outlook li").first).to_contain_text("MP6 congested in")
+        assert page.locator("#leads .link").count() >= 9
+
+        page.get_by_role("button", name="6 hours").click()
+        assert colours(page, 5)[-5] not in (FREE, NOTHING)
+        box = page.locator("#diagram").bounding_box()
+        page.mouse.move(box["x"] + box["width"] - 10, box["y"] + 22 + 32 * 4.5)
+        expect(page.locator("#tip")).to_contain_text("% congested")
+
+        page.fill("#search", "MP7 10 minutes")
+        wanted = [s for s in rules["sentence"] if all(word in s for word in ("MP7", "10", "minutes"))]
+        assert column(page, 1) == wanted != []
+        page.fill("#search", "")
+        page.select_option("#about", "MP3")
+        page.select_option("#floor", "0.5")
+        page.get_by_role("button", name="Confidence").click()
+        about = [r for r in rules.to_dicts() if r["successor"][0][0]["sensor"] == "MP3" and r["confidence"] >= 0.5]
+        assert column(page, 1) == [r["sentence"] for r in sorted(about, key=lambda r: -r["confidence"])] != []
+
+
+def test_the_diagram_has_states_gaps_and_a_picked_rules_outcomes(tmp_path):
+    a, b = [0, 2, 2, 0, 2, 2, 0, 1, 0], [2, 0, 2, 2, 0, -1, 2, 2, 2]
+    events = events_of("AB", LABELS, list(zip(a, b, strict=True)), ticks=[0, 1, 2, 3, 4, 5, 8, 9, 10])
+    url, _ = report(tmp_path, events, **ROAD, **PAIRS, max_lag=1, min_confidence=0.5, timezone="America/Denver")
+    with opened(url) as page:
+        expect(page.locator("#summary")).to_contain_text("as of Wed 31 Dec 1969, 17:50 (America/Denver)")
+        runs = [[colour for colour, _ in groupby(colours(page, row))] for row in (0, 1)]
+        assert runs[0] == [CONGESTED, FREE, CONGESTED, FREE, NOTHING, CONGESTED, SLOW, CONGESTED]
+        assert runs[1] == [FREE, CONGESTED, FREE, CONGESTED, NOTHING, FREE]
+        page.locator("#rules").get_by_text("When A is congested, B is congested 5 minutes later").click()
+        expect(page.locator("#picked span")).to_contain_text(["held 2 times", "failed 1 time", "1 not yet due"])
+        marks = {kind: page.get_attribute(f".marks .{kind}", "d").count("M") for kind in ("held", "failed", "open")}
+        assert marks == {"held": 2, "failed": 1, "open": 0}
+
+
+@pytest.mark.parametrize(("options", "as_of"), [({}, "row 39"), ({"step": "1mo"}, "Apr 1973")])
+def test_names_stay_text_whatever_the_step(tmp_path, options, as_of):
+    sensors, states = ["</script><b id=x>", "$script <!--"], ["<img id=x src=y>", "__proto__"]
+    url, _ = report(tmp_path, events_of(sensors, states, [[0, 1], [1, 0]] * 20), **PAIRS, **options)
+    with opened(url) as page:
+        expect(page.locator("#summary")).to_contain_text(f"as of {as_of}")
+        page.hover("#diagram")
+        for name in sensors + states:
+            expect(page.locator("#rules")).to_contain_text(name)
+        assert page.locator("#x").count() == 0
+
+
+def test_two_hundred_sensors_over_four_weeks_without_rules(tmp_path):
+    codes = np.random.default_rng(0).integers(0, 3, (28 * TICKS_A_DAY, 200))
+    codes[:, 199] = 0
+    codes[::2, 199] = -1
+    events = events_of([f"s{n}" for n in range(200)], LABELS, codes)
+    url, _ = report(tmp_path, events, **ROAD, **PAIRS, max_lag=1, min_support=0.9)
+    with opened(url) as page:
+        expect(page.locator("#rules-card")).to_contain_text("No rules were found.")
+        page.get_by_role("button", name="All").click()
+        opacity = [int(colour[-2:], 16) for colour in colours(page, 199)]
+        assert np.mean(opacity) == pytest.approx(127.5, abs=2)
+
+
+def test_a_report_that_cannot_be_written_names_its_path(tmp_path):
+    with pytest.raises(InputError, match=r"cannot write the report to .*absent"):
+        report(tmp_path / "absent", events_of("A", "x", [[0]]), **PAIRS)
