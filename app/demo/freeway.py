@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from lagrules.models.readings import Readings
 
+HOUR_MS = 3_600_000
 STEP_MS = 300_000
 TICKS_A_DAY = 288
 SENSORS = tuple(f"MP{mile}" for mile in range(1, 11))
@@ -29,7 +30,7 @@ _RUSH_DEMAND = 1850.0
 
 _CELLS_A_MILE = 4
 _MOMENTS_A_TICK = 25
-_MOMENT_HOURS = STEP_MS / 3_600_000 / _MOMENTS_A_TICK
+_MOMENT_HOURS = STEP_MS / HOUR_MS / _MOMENTS_A_TICK
 _DETECTOR_CELLS = np.arange(1, len(SENSORS) + 1) * _CELLS_A_MILE - 1
 _BOTTLENECK_CELL = int(_DETECTOR_CELLS[-1]) + 2
 _CELLS = _BOTTLENECK_CELL + 2
@@ -39,7 +40,7 @@ QUEUE_MPH = (_RUSH_DEMAND - _BOTTLENECK_DISCHARGE) / (
     _JAM_DENSITY - _BOTTLENECK_DISCHARGE / _WAVE_MPH - _RUSH_DEMAND / _FREE_MPH
 )
 """How fast a rush hour's queue grows upstream: the jump in flow across its tail over the jump in density."""
-QUEUE_TICKS_A_SENSOR = SPACING_MILES / QUEUE_MPH * 3_600_000 / STEP_MS
+QUEUE_TICKS_A_SENSOR = SPACING_MILES / QUEUE_MPH * HOUR_MS / STEP_MS
 """The lag that this puts between neighbouring detectors."""
 
 
