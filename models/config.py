@@ -8,6 +8,7 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from lagrules.models.errors import ConfigError
+from lagrules.models.flows import FlowSection
 from lagrules.models.groups import Group
 from lagrules.models.kafka import OWN_TOPICS, Kafka
 from lagrules.models.options import Options
@@ -18,6 +19,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")]
 class Config(Options):
     kafka: Kafka = Field(default_factory=Kafka)
     groups: dict[Name, Group] = Field(default_factory=dict)
+    flows: dict[Name, FlowSection] = Field(default_factory=dict)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -44,9 +46,14 @@ class Config(Options):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.groups:
-            raise ValueError("there is nothing to mine: add a [groups.NAME] section")
-        owners: dict[str, str] = {}
+        if not self.groups and not self.flows:
+            raise ValueError("there is nothing to mine: add a [groups.NAME] or [flows.NAME] section")
+        owners = {section.topic: "flows" for section in self.flows.values()}
+        for name, section in self.flows.items():
+            if name in self.groups:
+                raise ValueError(f"flows.{name}: a group has the same name")
+            if section.topic in map(self.kafka.topic, OWN_TOPICS):
+                raise ValueError(f"flows.{name}.topic: {section.topic} is one of the topics that lagrules writes")
         for name, group in self.groups.items():
             for sensor in group.sensors:
                 topic = group.topic_of(sensor)

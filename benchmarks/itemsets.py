@@ -1,0 +1,77 @@
+"""`frequent_itemsets` beside pyfim (`pip install pyfim`), both starting from the same Python lists.
+
+Every case checks that the two agree. pyfim's time is that of its best algorithm for the case.
+"""
+
+import random
+from functools import partial
+
+import fim
+
+import lagrules
+from benchmarks.flows import flow_columns
+from benchmarks.timing import Timing, data_folder, measure, print_comparison
+from lagrules.models.thresholds import least_count
+
+BEST = ("fpgrowth", "eclat")
+OTHERS = ("apriori", "relim", "sam")
+
+
+def paper_records(count, seed=0):
+    """The paper's shape: 20 items, 2 to 20 in a record."""
+    draw = random.Random(seed)
+    return [draw.sample("ABCDEFGHIJKLMNOPQRST", draw.randint(2, 20)) for _ in range(count)]
+
+
+def flow_records(count):
+    columns = [[f"{column.name}={value}" for value in column.to_list()] for column in flow_columns(count)]
+    return list(map(list, zip(*columns, strict=True)))
+
+
+def compare(name, records, min_support, maximal=True, algorithms=BEST) -> tuple[str, Timing, Timing]:
+    repeats = 2 if len(records) > 100_000 else 5
+    ours = measure(lambda: lagrules.frequent_itemsets(records, min_support=min_support, maximal=maximal), repeats)
+    options = {"target": "m" if maximal else "s", "supp": -least_count(min_support, len(records))}
+    timings = {
+        algorithm: measure(partial(getattr(fim, algorithm), records, **options), repeats, warm_up=False)
+        for algorithm in algorithms
+    }
+    best = min(timings, key=lambda algorithm: timings[algorithm].seconds)
+    # pyfim leaves out an itemset that every record holds.
+    found = {(frozenset(items), count) for items, count, support in ours.result.rows() if support < 1}
+    assert found == {(frozenset(items), count) for items, count in timings[best].result}, name
+    case = f"{name}, {min_support * 100:g}%: {len(ours.result):,} {'maximal' if maximal else 'frequent'} ({best})"
+    return case, ours._replace(result=None), timings[best]._replace(result=None)
+
+
+def cases():
+    flows = flow_records(1_000_000)
+    for min_support in (0.05, 0.01, 0.001):
+        yield compare(
+            "1,000,000 flows", flows, min_support, algorithms=(*BEST, *OTHERS) if min_support == 0.01 else BEST
+        )
+    del flows
+    yield compare("Paper's shape, 1,000", paper_records(1000), 0.2)
+    yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, algorithms=(*BEST, "apriori"))
+    yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, maximal=False)
+    yield compare("Paper's shape, 200,000", paper_records(200_000), 0.2)
+    for name, supports in {"chess": (0.9, 0.7, 0.5, 0.4), "mushroom": (0.4, 0.2, 0.05, 0.01)}.items():
+        records = [line.split() for line in (data_folder() / "fimi" / f"{name}.dat").read_text().splitlines()]
+        for min_support in supports:
+            yield compare(name, records, min_support)
+        yield compare(name, records, supports[1], maximal=False)
+
+
+def main():
+    print_comparison("Frequent itemsets", "pyfim", cases())
+    sizes = (
+        compare(f"{size:,}", paper_records(size), 0.2, algorithms=["apriori"]) for size in range(1000, 10_001, 1000)
+    )
+    print_comparison("The paper's sweep of sizes", "Apriori", sizes)
+    records = paper_records(10_000)
+    supports = (compare("10,000", records, share, algorithms=["apriori"]) for share in (0.1, 0.15, 0.2, 0.3, 0.4, 0.5))
+    print_comparison("The paper's sweep of supports", "Apriori", supports)
+
+
+if __name__ == "__main__":
+    main()

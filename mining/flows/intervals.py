@@ -1,0 +1,160 @@
+"""MTAR_Sub's mining intervals, and the distinct itemsets in each.
+
+A window is treated as an interval from its first millisecond to its last, so one union serves windows and merged
+intervals alike. Flows may come in any order: a row of the tally carries a time within its interval rather than the
+interval's name, so it need not be touched when intervals grow together.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from lagrules.mining.flows.records import Flows, to_baskets
+from lagrules.mining.flows.sets import Baskets, Ints
+from lagrules.models.errors import LimitError
+from lagrules.models.flows import FlowOptions
+
+MAX_WINDOWS_A_FLOW = 100_000
+MAX_ROWS = 100_000_000
+FOREVER = 2**62
+AT, COUNT = "\0at", "\0count"
+"""Columns of the tally, named as no field is."""
+
+_PORTION_ROWS = 500_000
+
+
+@dataclass(frozen=True)
+class Interval:
+    start_ms: int
+    end_ms: int
+    """Part of a merged interval, but not of a window."""
+    dated: bool
+    partial: bool
+    baskets: Baskets
+
+
+def extents(flows: Flows, options: FlowOptions) -> tuple[Ints, Ints]:
+    """The first and last millisecond of the stretch of time in which each flow counts."""
+    if options.window:
+        size = options.window.ms
+        first = flows.start_ms if options.assign == "overlap" else flows.end_ms
+        return first // size * size, flows.end_ms // size * size + size - 1
+    if options.max_span:
+        return np.maximum(flows.start_ms, flows.end_ms // options.max_span.ms * options.max_span.ms), flows.end_ms
+    return flows.start_ms, flows.end_ms
+
+
+def too_long(first: Ints, last: Ints, options: FlowOptions) -> Ints:
+    """Which of these extents have more windows than a flow may count in."""
+    return np.flatnonzero(last - first >= (options.window.ms * MAX_WINDOWS_A_FLOW if options.window else FOREVER))
+
+
+def union(first: Ints, last: Ints) -> tuple[Ints, Ints]:
+    """Merge the closed intervals that share a point, into disjoint ones in order of time.
+
+    >>> union(np.array([70, 30, 30, 80]), np.array([80, 50, 60, 100]))
+    (array([30, 70]), array([ 60, 100]))
+    """
+    first, last = np.sort(first), np.sort(last)
+    gaps = first[1:] > last[:-1]
+    return first[np.r_[True, gaps][: len(first)]], last[np.r_[gaps, True][: len(last)]]
+
+
+class Tally:
+    """How often each distinct itemset was seen in each interval. `chunks` are replaced, never changed."""
+
+    def __init__(self, options: FlowOptions, from_ms: int = -FOREVER, to_ms: int = FOREVER) -> None:
+        self._options, self._from_ms, self._to_ms = options, from_ms, to_ms
+        self.first = self.last = np.empty(0, np.int64)
+        self.chunks: list[pl.DataFrame] = []
+        self.first_end_ms = FOREVER
+        self.dated = False
+
+    def __len__(self) -> int:
+        return sum(map(len, self.chunks))
+
+    def add(self, flows: Flows) -> int:
+        """Count the flows that lie in the user's interval, and give how many they are."""
+        self.first_end_ms = min(self.first_end_ms, int(flows.end_ms.min(initial=FOREVER)))
+        self.dated |= flows.dated
+        flows = self._clipped(flows)
+        for first, last, values in self._pieces(flows):
+            self.first, self.last = union(np.concatenate([self.first, first]), np.concatenate([self.last, last]))
+            self.chunks.append(
+                self._grouped([values.with_columns(pl.Series(AT, first), pl.lit(1, pl.Int64).alias(COUNT))])
+            )
+            # Merging a chunk only when later ones far outweigh it keeps both their number and the work logarithmic.
+            sizes = np.array([len(chunk) for chunk in self.chunks])
+            if len(outweighed := np.flatnonzero(sizes.sum() - sizes.cumsum() >= 3 * sizes)):
+                self.chunks[outweighed[0] :] = [self._grouped(self.chunks[outweighed[0] :])]
+            if len(self) > MAX_ROWS:
+                raise LimitError(
+                    f"the intervals hold over {MAX_ROWS:,} distinct itemsets; choose fewer items or a longer window, "
+                    "or roll addresses up with ipv4_prefix"
+                )
+        return len(flows)
+
+    def close(self, before_ms: int = FOREVER) -> Iterator[Interval]:
+        """Take out, at once, the intervals that are over by `before_ms`. They are made ready as they are read."""
+        closing = int(self.last.searchsorted(before_ms))
+        if not closing:
+            return iter(())
+        first, last, closed, chunks = self.first[:closing], self.last[:closing], [], []
+        for chunk in self.chunks:
+            over = chunk[AT] <= int(last[-1])
+            closed.append(chunk.filter(over))
+            chunks.append(chunk.filter(~over) if over.any() else chunk)
+        self.first, self.last, self.chunks = self.first[closing:], self.last[closing:], list(filter(len, chunks))
+        return self._intervals(first, last, pl.concat(closed, how="diagonal"), self.first_end_ms, self.dated)
+
+    def _clipped(self, flows: Flows) -> Flows:
+        """The paper's filter. Windows are half-open, and by default look only at a flow's end."""
+        if (self._from_ms, self._to_ms) == (-FOREVER, FOREVER):
+            return flows
+        window = self._options.window
+        low, high = self._from_ms, self._to_ms - bool(window)
+        start = flows.end_ms if window and self._options.assign == "end" else flows.start_ms
+        flows = flows[(flows.end_ms >= low) & (start <= high)]
+        return Flows(flows.start_ms.clip(low, high), flows.end_ms.clip(low, high), flows.values, flows.dated)
+
+    def _pieces(self, flows: Flows) -> Iterator[tuple[Ints, Ints, pl.DataFrame]]:
+        """A row for each flow and interval that it counts in, a bounded number at a time."""
+        if not len(flows):
+            return
+        first, last = extents(flows, self._options)
+        if not (self._options.window and self._options.assign == "overlap"):
+            yield first, last, flows.values
+            return
+        size = self._options.window.ms
+        windows = (last + 1 - first) // size
+        ends = windows.cumsum()
+        for at in range(0, int(ends[-1]), _PORTION_ROWS):
+            places = np.arange(at, min(at + _PORTION_ROWS, ends[-1]))
+            rows = ends.searchsorted(places, "right")
+            starts = last[rows] + 1 - (ends[rows] - places) * size
+            yield starts, starts + size - 1, flows.values[rows]
+
+    def _grouped(self, chunks: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        frame = pl.concat(chunks, how="diagonal")
+        at = self.first[self.last.searchsorted(frame[AT].to_numpy())]
+        return frame.with_columns(pl.Series(AT, at)).group_by(pl.exclude(COUNT)).sum()
+
+    def _intervals(
+        self, first: Ints, last: Ints, rows: pl.DataFrame, first_end_ms: int, dated: bool
+    ) -> Iterator[Interval]:
+        rows = rows.sort(AT) if len(first) > 1 else rows
+        bounds = [0, *rows[AT].to_numpy().searchsorted(first[1:]).tolist(), len(rows)]
+        window, overlap = self._options.window, self._options.assign == "overlap"
+        base = stop = 0
+        for index, (low, high) in enumerate(pairwise(bounds)):
+            if high > stop:
+                # Numbering items has a fixed cost, so small intervals share it.
+                base, stop = low, min(max(high, low + _PORTION_ROWS // 10), len(rows))
+                portion = rows.slice(base, stop - base)
+                baskets = to_baskets(portion.drop(AT, COUNT), portion[COUNT].to_numpy())
+            start, end = max(int(first[index]), self._from_ms), min(int(last[index]) + bool(window), self._to_ms)
+            own = baskets._replace(records=baskets.records.part(low - base, high - base))
+            yield Interval(start, end, dated, overlap and start < first_end_ms, own)

@@ -1,0 +1,107 @@
+"""MAR_Sub: the frequent itemsets of a body of records, or only the maximal ones.
+
+Records are read once, into distinct sets with counts (the paper's SIS). Where the paper then tries every subset of
+every record, this searches outwards from the frequent items, the rarest first.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from lagrules.mining.flows.search import OVERFLOW, extend, fill_masks, record_bitmaps
+from lagrules.mining.flows.sets import Baskets, Items, Names, Sets, count_items, holders, project
+from lagrules.models.errors import LimitError
+from lagrules.models.thresholds import least_count
+
+MAX_ITEMS = 20_000
+MAX_ITEMSETS = 3_000_000
+MAX_UNDIVIDED = 255
+MAX_STEPS = 10_000_000_000
+_MEAN_SIZE = 20
+
+
+@dataclass(frozen=True)
+class Itemsets:
+    """Itemsets of a body of `records`, over items numbered from the rarest to the commonest."""
+
+    names: Names
+    sets: Sets
+    records: int
+
+    def frame(self) -> pl.DataFrame:
+        """Columns `itemset`, `count` and `support`: the largest itemsets first, and of those the most frequent."""
+        sets = self.sets
+        rows = np.argsort(-(sets.sizes * (self.records + 1) + sets.counts), stable=True)
+        counts = sets.counts[rows]
+        return pl.DataFrame(
+            {"itemset": sets.named(self.names, rows), "count": counts, "support": counts / self.records}
+        )
+
+
+def mine_itemsets(baskets: Baskets, min_support: float, maximal: bool) -> Itemsets:
+    """The non-empty itemsets that `min_support` of the records hold. All of them come in the order of a prefix tree."""
+    everything = np.arange(len(baskets.records.counts))
+    total = int(baskets.records.counts.sum())
+    least = least_count(min_support, total)
+    counts = count_items(baskets.records, everything, baskets.width)
+    frequent = (counts >= least).nonzero()[0]
+    if len(frequent) > MAX_ITEMS:
+        raise _too_low(min_support, f"over {MAX_ITEMS:,} frequent items")
+    ranked = sorted(zip(counts[frequent].tolist(), baskets.names(frequent), frequent.tolist(), strict=True))
+    numbers = _numbers(np.array([item for _, _, item in ranked], np.int32), baskets.width)
+    found = _search(project(baskets.records, everything, numbers), len(ranked), least, maximal, min_support)
+    return Itemsets([name for _, name, _ in ranked], found, total)
+
+
+def _search(records: Sets, width: int, least: int, maximal: bool, min_support: float) -> Sets:
+    # Memory is taken only as it is written, but asking for much takes time, which many small intervals would feel.
+    room = min(MAX_ITEMSETS, 1 + (len(records.counts) << int(records.sizes.max(initial=0))), 1 + (1 << width))
+    found = Sets(np.empty(room + 1, np.int64), np.empty(room * _MEAN_SIZE + width, np.int32), np.empty(room, np.int64))
+    mask_room = np.empty(min(room * (width // 64 + 1), 8 * MAX_ITEMSETS), np.uint64)
+    found.offsets[0], total, steps = 0, 0, MAX_STEPS
+    for root, others, holding in _branches(records, width, least):
+        bitmaps, powers = record_bitmaps(holding, len(others))
+        mask_words = len(others) // 64 + 1
+        masks, known = mask_room[: len(mask_room) // mask_words * mask_words].reshape(-1, mask_words), 0
+        if maximal and total:
+            offsets = found.offsets[: total + 1]
+            with_root = offsets.searchsorted((found.items[: offsets[-1]] == root).nonzero()[0], "right") - 1
+            earlier = project(found, with_root, _numbers(others, width))
+            known = min(len(earlier.counts), len(masks))
+            fill_masks(earlier.part(0, known), masks)
+        count = int(holding.counts.sum())
+        if count >= least:
+            total, steps = extend(
+                root, count, others, bitmaps, powers, least, maximal, masks, known, found, total, steps
+            )
+        if total == OVERFLOW:
+            raise _too_low(min_support, "too long a search" if steps < 0 else f"over {MAX_ITEMSETS:,} itemsets")
+    return Sets(found.offsets[: total + 1], found.items[: found.offsets[total]], found.counts[:total])
+
+
+def _branches(records: Sets, width: int, least: int) -> Iterator[tuple[Items, Items, Sets]]:
+    """Parts of the search: the items that a part's itemsets start with, those that may follow, and the records.
+
+    Among many items most pairs never meet, so each item is then searched alone, within the records that hold it.
+    """
+    items = np.arange(width, dtype=np.int32)
+    if width <= MAX_UNDIVIDED:
+        yield items[:0], items, records
+        return
+    bounds, holding = holders(records, width)
+    for item in range(width):
+        rows, later = holding[bounds[item] : bounds[item + 1]], items[item + 1 :]
+        others = later[count_items(records, rows, width)[item + 1 :] >= least]
+        yield items[item : item + 1], others, project(records, rows, _numbers(others, width))
+
+
+def _numbers(kept: Items, width: int) -> Items:
+    numbers = np.full(width, -1, np.int32)
+    numbers[kept] = np.arange(len(kept))
+    return numbers
+
+
+def _too_low(min_support: float, outcome: str) -> LimitError:
+    return LimitError(f"min_support of {min_support} gives {outcome}; raise min_support")

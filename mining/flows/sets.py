@@ -1,0 +1,152 @@
+"""Counted sets of numbered items, in flat arrays: the form of both the records going in and the itemsets coming out."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lagrules.mining.bits import kernel, popcount
+
+Ints = NDArray[np.int64]
+Items = NDArray[np.int32]
+Names = list[Any]
+"""All strings, or all whole numbers."""
+
+ONE = np.uint64(1)
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+"""Multiplying by this spreads a key over the high bits of a word."""
+
+
+class Sets(NamedTuple):
+    """Set i holds `items[offsets[i] : offsets[i + 1]]`, and was seen in `counts[i]` records."""
+
+    offsets: Ints
+    items: Items
+    counts: Ints
+
+    @property
+    def sizes(self) -> Ints:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def part(self, first: int, stop: int) -> Self:
+        """The sets from `first` up to `stop`, without a copy."""
+        return type(self)(self.offsets[first : stop + 1], self.items, self.counts[first:stop])
+
+    def named(self, names: Names, rows: Ints) -> pl.Series:
+        """The sets at `rows` as sorted lists of names. Each run of sets of one size costs a few calls to Polars."""
+        by_name = sorted(range(len(names)), key=names.__getitem__)
+        labels = pl.Series([names[item] for item in by_name], dtype=None if names else pl.String)
+        if not len(rows):
+            return pl.Series(dtype=pl.List(labels.dtype))
+        members = labels[pl.Series(_sorted_members(self, rows, np.argsort(by_name)))]
+        sizes = self.sizes[rows]
+        bounds, lists, at = [0, *((sizes[1:] != sizes[:-1]).nonzero()[0] + 1).tolist(), len(rows)], [], 0
+        for first, stop in pairwise(bounds):
+            length = (stop - first) * int(sizes[first])
+            lists.append(members.slice(at, length).reshape((stop - first, -1)))
+            at += length
+        return pl.concat([run.cast(pl.List(labels.dtype)) for run in lists])
+
+
+class Baskets(NamedTuple):
+    """Records over the items 0 to `width` - 1. Only the few items that prove frequent are ever asked their names."""
+
+    records: Sets
+    width: int
+    names: Callable[[Ints], Names]
+
+
+@kernel
+def count_items(sets: Sets, rows: Ints, width: int) -> Ints:
+    """How many records among `rows` hold each item. An item that a set lists twice is counted twice."""
+    offsets, items, counts = sets
+    totals = np.zeros(width, np.int64)
+    for row in rows:
+        count = counts[row]
+        for item in items[offsets[row] : offsets[row + 1]]:
+            totals[np.uint32(item)] += count
+    return totals
+
+
+@kernel
+def project(sets: Sets, rows: Ints, numbers: Items) -> Sets:
+    """Renumber the items of `rows`, drop those numbered -1, and count each distinct set that is left once."""
+    offsets, items, counts = sets
+    room = 1
+    for row in rows:
+        room += offsets[row + 1] - offsets[row]
+    starts, kept = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int32)
+    totals, hashes = np.zeros(len(rows), np.int64), np.empty(len(rows), np.uint64)
+    bits = 1
+    while 1 << bits < 2 * len(rows):
+        bits += 1
+    table = np.zeros(1 << bits, np.int32)
+    # Entry n + 1 is the last row that held number n, which finds repeats and compares sets in any order.
+    seen = np.zeros(len(numbers) + 1, np.int64)
+    distinct = 0
+    for row in rows:
+        end, digest, stamp = starts[distinct], np.uint64(0), row + 1
+        seen[0] = stamp
+        for item in items[offsets[row] : offsets[row + 1]]:
+            number = numbers[np.uint32(item)]
+            fresh = seen[np.uint32(number + 1)] != stamp
+            seen[np.uint32(number + 1)] = stamp
+            kept[np.uint64(end)] = number
+            end += fresh
+            mixed = np.uint64(number + 1) * SCRAMBLE
+            digest += (mixed ^ (mixed >> np.uint64(29))) * mixed * np.uint64(fresh)
+        slot = np.int64((digest * SCRAMBLE) >> np.uint64(64 - bits))
+        other = table[slot] - 1
+        while other >= 0:
+            if hashes[other] == digest and starts[other + 1] - starts[other] == end - starts[distinct]:
+                same = True
+                for number in kept[starts[other] : starts[other + 1]]:
+                    same &= seen[np.uint32(number + 1)] == stamp
+                if same:
+                    break
+            slot = (slot + 1) & (len(table) - 1)
+            other = table[slot] - 1
+        if other < 0:
+            other, hashes[distinct] = distinct, digest
+            distinct += 1
+            table[slot], starts[distinct] = distinct, end
+        totals[other] += counts[row]
+    return Sets(starts[: distinct + 1], kept[: starts[distinct]], totals[:distinct])
+
+
+@kernel
+def holders(sets: Sets, width: int) -> tuple[Ints, Ints]:
+    """The sets that hold item i are `rows[bounds[i] : bounds[i + 1]]`; this gives `bounds` and `rows`."""
+    offsets, items, counts = sets
+    bounds, rows = np.zeros(width + 2, np.int64), np.empty(len(items), np.int64)
+    for item in items:
+        bounds[item + 2] += 1
+    for item in range(width):
+        bounds[item + 2] += bounds[item + 1]
+    for row in range(len(counts)):
+        for item in items[offsets[row] : offsets[row + 1]]:
+            rows[bounds[item + 1]] = row
+            bounds[item + 1] += 1
+    return bounds, rows
+
+
+@kernel
+def _sorted_members(sets: Sets, rows: Ints, places: Ints) -> NDArray[np.uint32]:
+    """The `places` of the items of each of `rows`, rising within a row."""
+    offsets, items, _ = sets
+    members, end = np.empty(len(items), np.uint32), 0
+    present = np.zeros(len(places) // 64 + 1, np.uint64)
+    for row in rows:
+        for at in range(offsets[row], offsets[row + 1]):
+            place = np.uint64(places[np.uint32(items[np.uint64(at)])])
+            present[place >> np.uint64(6)] |= ONE << (place & np.uint64(63))
+        for word in range(len(present)):
+            bits, present[word] = present[word], 0
+            while bits:
+                members[np.uint64(end)] = 64 * word + popcount(~bits & (bits - ONE))
+                bits &= bits - ONE
+                end += 1
+    return members[:end]

@@ -1,0 +1,145 @@
+import gzip
+import json
+import subprocess
+import sys
+from datetime import UTC, datetime
+from unittest.mock import patch
+
+import polars as pl
+import pytest
+
+from lagrules import InputError, frequent_itemsets, mine_flows
+from lagrules.files import tables
+
+NFDUMP = """\
+ts,te,td,sa,da,sp,dp,pr,flg
+2024-03-25 08:30:00,2024-03-25 08:30:02,2.000,10.0.1.1,10.0.9.9,4001,53,UDP,........
+2024-03-25 08:30:01,2024-03-25 08:30:04,3.000,2001:db8:1::1,10.0.9.9,4002,53,UDP,........
+2024-03-25 08:30:09,2024-03-25 08:30:09,0.000,10.0.1.2,10.0.8.8,4003,443,TCP,...A..S.
+"""
+SUMMARY = "Summary\nflows,bytes,packets,avg_bps,avg_pps,avg_bpp\n3,100,5,1,1,20\n"
+SAME_FLOWS = {
+    "summary.csv": NFDUMP + SUMMARY,
+    "joined.csv": "".join(NFDUMP.splitlines(True)[:2]) + SUMMARY + "".join(NFDUMP.splitlines(True)[::2]) + "\n"
+    + NFDUMP.splitlines()[3],
+    "new_nfdump.csv": """firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets
+        2024-03-25 08:30:00.000,00:00:02.000,17,10.0.1.1,4001,10.0.9.9,53,1
+        2024-03-25 08:30:01.000,    3.000,17,2001:db8:1::1,4002,10.0.9.9,53,1
+        2024-03-25 08:30:09.000,0,6,10.0.1.2,4003,10.0.8.8,443,1""",
+    "spreadsheet.csv": """Start Time;Duration;Source IP;Destination IP;Source Port;Destination Port;Protocol
+        25.03.2024 08:30:00;2,0;10.0.1.1;10.0.9.9;4001;53;udp
+        25.03.2024 08:30:01;3,0;2001:db8:1::1;10.0.9.9;4002;53;udp
+        ;;;;;;
+        25.03.2024 08:30:09;0;10.0.1.2;10.0.8.8;4003;443;tcp""",
+    "epoch.jsonl": "\n".join(
+        json.dumps({"first": 1711355400 + a, "last": 1711355400 + b, key: address, "dst4_addr": server} | rest)
+        for a, b, key, address, server, rest in [
+            (0, 2, "src4_addr", "10.0.1.1", "10.0.9.9", {"src_port": 4001, "dst_port": 53, "proto": 17}),
+            (1, 4, "src6_addr", "2001:db8:1::1", "10.0.9.9", {"src_port": 4002, "dst_port": 53, "proto": 17}),
+            (9, 9, "src4_addr", "10.0.1.2", "10.0.8.8", {"src_port": 4003, "dst_port": 443, "proto": 6}),
+        ]
+    ),
+}  # fmt: skip
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(text, name="flows.csv"):
+        (tmp_path / name).write_bytes(gzip.compress(text.encode()) if name.endswith(".gz") else text.encode())
+        return tmp_path / name
+
+    return write
+
+
+def flows(*arguments, status=0):
+    command = [sys.executable, "-m", "lagrules", "flows", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def at(second):
+    return datetime(2024, 3, 25, 8, 30, second, tzinfo=UTC)
+
+
+def test_nfdump(write):
+    frame = mine_flows(write(NFDUMP + SUMMARY, "flows.csv.gz"), itemsets=True, min_support=1)
+    assert frame.select("interval", "itemset", "count").rows() == [
+        ([at(0), at(4)], ["dst_ip=10.0.9.9", "dst_port=53", "proto=UDP"], 2),
+        ([at(9), at(9)], ["dst_ip=10.0.8.8", "dst_port=443", "proto=TCP", "src_ip=10.0.1.2", "src_port=4003"], 1),
+    ]
+
+
+@pytest.mark.parametrize("name", SAME_FLOWS)
+def test_other_exports_of_the_same_flows(write, name):
+    assert mine_flows(write(SAME_FLOWS[name], name), all=True).equals(mine_flows(write(NFDUMP), all=True))
+
+
+def test_a_summary_split_between_batches(write):
+    with patch.object(tables, "_HEAD_BYTES", len(NFDUMP)), patch.object(tables, "_BLOCK_BYTES", 1):
+        assert mine_flows(write(NFDUMP + SUMMARY), itemsets=True)["flows"].sum() == 5
+
+
+def test_frames(write):
+    frame, expected = pl.read_csv(write(NFDUMP), try_parse_dates=True), mine_flows(write(NFDUMP), all=True)
+    assert mine_flows(frame, all=True).equals(expected)
+    assert mine_flows(frame.drop("te").cast({"dp": pl.Float64}).to_pandas(), all=True).equals(expected)
+
+
+def test_chosen_fields_and_prefixes(write):
+    options = {"items": ["src_ip", "flg"], "ipv4_prefix": 16, "ipv6_prefix": 32}
+    assert sorted(frequent_itemsets(write(NFDUMP), 0.3, **options)["itemset"].to_list()) == [
+        ["flg=........", "src_ip=10.0.0.0/16"],
+        ["flg=........", "src_ip=2001:db8::/32"],
+        ["flg=...A..S.", "src_ip=10.0.0.0/16"],
+    ]
+
+
+def test_bounds_are_in_the_zone_of_the_flows(write):
+    frame = mine_flows(write(NFDUMP), itemsets=True, timezone="Europe/Paris", from_="2024-03-25 08:30:05")
+    assert frame["interval"].to_list() == [[at(9).replace(hour=7)] * 2]
+
+
+def test_a_row_that_ends_before_it_starts_is_reported(write):
+    with pytest.warns(UserWarning, match=r"1 row that ends before it starts: .*flows.csv, row 3"):
+        assert mine_flows(write("start,end,items\n1,2.5,A\n9,3,A\n"), itemsets=True)["interval"].to_list() == [[1, 2.5]]
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        (NFDUMP.replace("08:30:04", "noon"), {}, "row 3: te has '2024-03-25 noon'"),
+        ("start,end,items\n1,2,A\n,3,B\n", {}, "row 3: start is empty"),
+        ("start,duration,items\n1,long,A\n", {}, "row 2: duration has 'long'"),
+        ("start,finish,items\n1,2,A\n", {}, "--fields end=COLUMN"),
+        ("start,end,colour\n1,2,red\n", {}, "with --items"),
+        (NFDUMP, {"items": ["flags"]}, "did you mean 'flg'"),
+        (NFDUMP, {"from_": 30}, "from must be a date"),
+        (NFDUMP, {"to": "08:30"}, "to: '08:30' is not a time"),
+        (NFDUMP, {"assign": "overlap"}, "needs a window"),
+        (NFDUMP, {"window": "1mo"}, "window: must be a fixed length"),
+        ("items\nA B\n", {"window": "5m"}, "no times"),
+    ],
+)
+def test_faults_name_their_place(write, text, options, message):
+    with pytest.raises(InputError, match=message):
+        mine_flows(write(text), **options)
+
+
+def test_the_command_on_table_iv(write):
+    path = write("start,end,items\n10,50,A B C D\n30,60,B C E\n70,80,A B C E\n70,120,B D E\n70,90,A B C D\n300,500,A\n")
+    done = flows(path, "--from", 30, "--to", 100, "--min-support", 0.6, "--all", "--format", "jsonl")
+    rules = list(map(json.loads, done.stdout.splitlines()))
+    assert {tuple(rule["interval"]) for rule in rules} == {(30, 60), (70, 100)}
+    wanted = {"interval": [70, 100], "antecedent": ["A"], "consequent": ["B", "C"], "count": 2, "antecedent_count": 2}
+    assert any(wanted.items() <= rule.items() for rule in rules)
+    assert "Left out 3 intervals of fewer than 40 flows (6 in all)" in flows(path).stderr
+    assert "min_support" in flows(path, "--min-support", 20, status=2).stderr
+
+
+def test_the_office_flows(data):
+    path = data / "flows" / "office_nfdump.csv.gz"
+    assert "All flows chain into one interval" in flows(path).stderr
+    done = flows(path, "--window", "5m")
+    assert "17,449 flows" in done.stderr
+    assert all(word in done.stdout for word in ("08:30", "dst_port=53", "new", "steady", "gone"))
