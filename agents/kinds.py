@@ -1,5 +1,7 @@
 """The kinds of job that a configuration can hold."""
 
+from lagrules.agents.flow_decoder import FlowDecoder
+from lagrules.agents.flow_job import FlowJob
 from lagrules.agents.group_decoder import GroupDecoder
 from lagrules.agents.group_job import GroupJob
 from lagrules.agents.job import Decoder, Job
@@ -7,8 +9,11 @@ from lagrules.models.config import Config
 
 
 def decoders_of(config: Config) -> dict[str, Decoder]:
-    return {name: GroupDecoder(name, config) for name in config.groups}
+    return {
+        name: FlowDecoder(name, config) if name in config.flows else GroupDecoder(name, config)
+        for name in (*config.groups, *config.flows)
+    }
 
 
 def new_job(name: str, config: Config) -> Job:
-    return GroupJob(name, config)
+    return FlowJob(name, config) if name in config.flows else GroupJob(name, config)

@@ -1,0 +1,79 @@
+import csv
+import gzip
+import json
+
+import pytest
+
+from tests.kafka.harness import headers, lagrules, wait_for
+
+pytestmark = pytest.mark.kafka
+
+
+def published(site, group):
+    records = [site.decode(message) for message in site.read("flow-rules")]
+    return [record for record in records if record.pop("group") == group]
+
+
+def mined(site, group, *files):
+    output = lagrules("flows", *files, "--config", site.config, "--group", group, "--format", "jsonl").stdout
+    return list(map(json.loads, output.splitlines()))
+
+
+def wait_for_rules(site, group, count):
+    wait_for(lambda: len(published(site, group)) >= count, site.logs)
+    return published(site, group)
+
+
+def test_office_flows_give_the_files_rules_through_a_kill(site, data):
+    path, topic = data / "flows" / "office_nfdump.csv.gz", site.source("netflow")
+    site.configure(flows={"office": {"topic": topic, "window": "5m", "gone": True, "idle_timeout": "1h"}})
+    with gzip.open(path, "rt") as file:
+        rows = [{key: row[key] for key in ("ts", "te", "sa", "da", "sp", "dp", "pr")} for row in csv.DictReader(file)]
+    rows = rows[:-3]
+    expected = mined(site, "office", path)
+    assert len({tuple(rule["interval"]) for rule in expected}) == 12
+
+    def send(some):
+        for row in some:
+            site.send(topic, row)
+        site.flush()
+
+    worker = site.start().ready()
+    send(rows[:7000])
+    wait_for_rules(site, "office", 1)
+    send(rows[7000:12_000])
+    worker.kill()
+    assert len(published(site, "office")) < len(expected)
+    send([*rows[12_000:], rows[0] | {"te": "2020-02-25 10:00:00"}])
+    site.start()
+    assert wait_for_rules(site, "office", len(expected)) == expected
+    assert site.rejected() == {}
+
+
+def test_a_backlog_in_several_partitions_bad_records_and_silence(site, tmp_path):
+    topic = site.source("netflow")
+    site.kafka["format"] = "msgpack"
+    section = {"topic": topic, "window": "1m", "grace": "0s", "idle_timeout": "2s", "ipv4_prefix": 24}
+    site.configure(flows={"lab": section | {"fields": {"start": "when.first", "dst_port": "service"}}})
+    site.create(topic, partitions=2)
+    flows = [(1_600_000_020 + n // 100, 1.5, f"10.0.{n % 2}.{n % 9}", 53 + n % 2, 17) for n in range(24_000)]
+    for number, (start, duration, address, port, proto) in enumerate(flows):
+        record = {"when": {"first": start}, "duration": duration, "src_ip": address, "service": port, "proto": proto}
+        site.send(topic, record, partition=int(number % 8 == 0))
+    bad = [{"when": {"first": "soon"}}, {"duration": -1}, {"duration": None}, {"src_ip": {}}, {"duration": 1e10}]
+    for value in (b"\xc1", {"when": {"first": start}, "duration": 1}, *(record | change for change in bad)):
+        site.send(topic, value, partition=0)
+    site.flush()
+    path = tmp_path / "flows.csv"
+    path.write_text("start,duration,src_ip,dst_port,proto\n" + "".join(",".join(map(str, f)) + "\n" for f in flows))
+    expected = mined(site, "lab", path)
+    assert expected[0]["antecedent"] + expected[0]["consequent"] == ["dst_port=53", "proto=UDP", "src_ip=10.0.0.0/24"]
+
+    site.start().ready()
+    assert wait_for_rules(site, "lab", len(expected)) == expected
+    site.send(topic, record, key="late")
+    site.flush()
+    (late,) = wait_for(lambda: site.rejected()["late"], site.logs)
+    assert (late.key(), headers(late)["group"]) == (b"late", "lab")
+    counts = {reason: len(messages) for reason, messages in site.rejected().items()}
+    assert counts == {"undecodable": 1, "invalid": 5, "future": 1, "late": 1}
