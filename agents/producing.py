@@ -42,7 +42,7 @@ class ReadingProducer:
     def send_records(
         self, records: pl.DataFrame, speed: float | None = None, advance: Callable[[int], object] = lambda count: None
     ) -> None:
-        """Produce a frame with the `ROUTE` columns, in its order: at once, or at `speed` times the pace of its times."""
+        """Produce a frame with the `ROUTE` columns, in its order: at once, or at `speed` times real time."""
         send, format = self._sender.send, self._config.kafka.format
         fields = _nested([name for name in records.columns if name not in ROUTE])
         for block in _paced(records, speed) if speed else records.iter_slices(_BLOCK):

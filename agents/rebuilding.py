@@ -70,7 +70,7 @@ def _seed_batches(config: Config, name: str, placement: Placement, history: Read
         batch = Batch(
             placement.generation,
             layout,
-            now_ms,
+            now_ms(),
             slices,
             np.arange(start, end),
             payload_of(part),

@@ -28,7 +28,8 @@ def command(
     """
     settings = Config.load(config)
     if check:
-        return _check(settings, format)
+        _check(settings, format)
+        return
     from lagrules.agents.logs import log_to_stderr
     from lagrules.agents.worker import run_worker
 
