@@ -1,7 +1,7 @@
 """The search for one successor's precursors: every single item, and then the best of them grown an item at a time."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from math import log
 from typing import Any, Self
 
@@ -28,7 +28,7 @@ _EARNING_MARGIN = 4.0
 
 @dataclass(frozen=True)
 class Candidates:
-    """Precursors in rows, with a column a horizon. `paths` number the items as the window does."""
+    """Precursors, whose `paths` number the items as the window does. Tables are by horizon and then precursor."""
 
     paths: Paths
     occurrences: NDArray[np.int64]
@@ -40,12 +40,25 @@ class Candidates:
     def __len__(self) -> int:
         return len(self.paths)
 
-    def __getitem__(self, rows: NDArray[Any] | slice) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def __getitem__(self, which: NDArray[Any] | slice) -> Self:
+        tables = self.excess[:, which], self.inflation[:, which], self.evidence[:, which]
+        return type(self)(self.paths[which], self.occurrences[which], *tables)
+
+    @property
+    def promise(self) -> NDArray[np.float64]:
+        """The evidence at the best horizon, whatever the confidence and the number of items."""
+        return np.asarray((self.excess / self.inflation).max(axis=0))
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        paths, *rest = zip(*(vars(part).values() for part in parts), strict=True)
+        return cls(np.vstack(paths), *map(np.hstack, rest))
+
+
+def _best(values: NDArray[np.float64], most: int) -> NDArray[np.intp]:
+    """The places of the largest values, largest first, and of equal ones the earliest."""
+    places = np.flatnonzero(values >= (np.partition(values, -most)[-most] if len(values) > most else 0))
+    return places[np.argsort(-values[places], kind="stable")[:most]]
 
 
 def signals_of(window: Window, paths: Paths) -> Bitmap:
@@ -75,10 +88,10 @@ class Search:
         paths = np.zeros((len(self._rows), self._width), np.int32)
         paths[:, 0] = 2 * self._rows + 2
         singles = self._judge(paths, self._window.bitmaps[self._rows])
-        promise = (singles.excess / singles.inflation).max(axis=1)
-        found = [singles[np.sort(np.argsort(-singles.evidence.max(axis=1), kind="stable")[:_SHORTLIST])]]
+        promise = singles.promise
+        found = [singles[np.sort(_best(singles.evidence.max(axis=0), _SHORTLIST))]]
         if promise.max(initial=0) >= _PROMISING:
-            best = np.argsort(-promise, kind="stable")[:_SHORTLIST]
+            best = _best(promise, _SHORTLIST)
             parents, partners = singles[self._varied(best, 1)[:_SEEDS]], singles[self._varied(best, 2)[:_PARTNERS]]
             while len(parents) and not parents.paths[0, -1]:
                 parents = self._grow(parents, partners)
@@ -94,16 +107,12 @@ class Search:
     def _judge(self, paths: Paths, signals: Bitmap) -> Candidates:
         settings = self._settings
         tally = self.outcomes.tally(signals)
-        support, occurrences = np.einsum("ihk->ih", tally.hits), count(signals)
+        support, occurrences = tally.hits.sum(axis=1, dtype=np.int32), count(signals)
         excess = self.outcomes.excess(tally) * (support >= self._window.least_support)
-        excess[_is_serial(paths), max(settings.max_lag - settings.time_bound + 1, 0) :] = 0
-        # A precursor counts as being as persistent as the most persistent of its items.
-        inflation = self.outcomes.inflation((paths[:, 0] - 1) // 2)
-        for labels in paths.T[1:]:
-            if labels.any():
-                inflation = np.maximum(inflation, self.outcomes.inflation((labels - 1) // 2))
-        evidence = excess / inflation - self._price * np.count_nonzero(paths[:, 1:], axis=1)[:, None]
-        confident = support >= (settings.confidence_floor - 1e-9) * occurrences[:, None]
+        excess[max(settings.max_lag - settings.time_bound + 1, 0) :, _is_serial(paths)] = 0
+        inflation = self.outcomes.inflation(paths)
+        evidence = excess / inflation - self._price * (paths.T[1:] > 0).sum(axis=0)
+        confident = support >= (settings.confidence_floor - 1e-9) * occurrences
         return Candidates(paths, occurrences, excess, inflation, evidence.clip(0) * confident)
 
     def _grow(self, parents: Candidates, partners: Candidates) -> Candidates:
@@ -119,8 +128,7 @@ class Search:
         children = children[self._beats(children, parents[parent_of[shape_of]], partners[partner_of])]
         if not len(children):
             return children
-        promise = (children.excess / children.inflation).max(axis=1) + children.evidence.max(axis=1)
-        children = children[np.argsort(-promise, kind="stable")[: 2 * _GROWN]]
+        children = children[_best(children.promise + children.evidence.max(axis=0), 2 * _GROWN)]
         parts = self._padded([part for path in children.paths for part in _parts(path)])
         judged, each = self._judge(parts, signals_of(self._window, parts)), len(parts) // len(children)
         return children[self._beats(children, *(judged[place::each] for place in range(each)))][:_GROWN]
@@ -151,23 +159,23 @@ class Search:
         margin = (self._price + _EARNING_MARGIN) * children.inflation
         beats = np.ones(margin.shape, np.bool_)
         for part in parts:
-            best = part.excess.max(axis=1, keepdims=True)
+            best = part.excess.max(axis=0)
             needed = best + margin
             if self._settings.confidence_floor:
                 # A part that misses min_confidence is no rival: the child need only beat a random sample of it.
-                share = np.minimum(children.occurrences / np.maximum(part.occurrences, 1), 1)[:, None]
+                share = np.minimum(children.occurrences / np.maximum(part.occurrences, 1), 1)
                 sample = (np.sqrt(share * best) + np.sqrt((1 - share) * margin)) ** 2
-                needed = np.where(part.evidence.any(axis=1, keepdims=True), needed, sample)
+                needed = np.where(part.evidence.any(axis=0), needed, sample)
             beats &= children.excess > needed
-        return np.asarray(beats.any(axis=1))
+        return np.asarray(beats.any(axis=0))
 
     def _padded(self, paths: list[list[int]]) -> Paths:
         return np.array([path + [0] * (self._width - len(path)) for path in paths], np.int32)
 
 
 def _is_serial(paths: Paths) -> NDArray[np.bool_]:
-    later = paths[:, 1:]
-    return np.asarray(((later > 0) & (later % 2 == 0)).any(axis=1))
+    later = np.ascontiguousarray(paths.T[1:])
+    return np.asarray(((later > 0) & (later & 1 == 0)).any(axis=0))
 
 
 def _itemsets(path: NDArray[np.int32]) -> list[list[int]]:

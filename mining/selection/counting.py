@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, ahead, count, unpack_bits
+from lagrules.mining.bits import kernel, unpack_bits
 from lagrules.mining.occurrences import path_starts
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.stepwise import Choice
@@ -35,24 +35,43 @@ def count_rules(outcomes: Outcomes, choices: Sequence[Choice]) -> list[Counts]:
     empty = len(window.items)
     row_of = {item: window.row_of.get(item, empty) for each in precursors for itemset in each for item in itemset}
     starts = path_starts(window.bitmaps, paths_of(precursors, row_of), time_bound)
-    spells = _spells(outcomes.holds)
+    own = unpack_bits(np.vstack([window.known[outcomes.successor.sensor], outcomes.holds, outcomes.strata]))
     counts = []
-    for choice, occurrences, own_spells in zip(choices, starts, _spells(starts), strict=True):
-        observed = occurrences & ahead(window.known[choice.successor.sensor], choice.lag)
-        successes = unpack_bits(occurrences & ahead(outcomes.holds, choice.lag)).nonzero()[0]
-        before, after = own_spells[successes], spells[successes + choice.lag]
-        occasions = min(len(successes), 1) + np.count_nonzero((before[1:] > before[:-1]) & (after[1:] > after[:-1]))
+    for choice, occurs in zip(choices, unpack_bits(starts), strict=True):
         wait = delay(choice.precursor, time_bound)
-        by_stratum = count((ahead(observed, -wait) if wait else observed) & outcomes.strata)
-        baseline = (by_stratum * outcomes.rates[choice.lag - wait - 1]).sum() / max(by_stratum.sum(), 1)
-        total = int(count(occurrences))
-        counts.append(Counts(len(successes), total, total - int(count(observed)), float(baseline), int(occasions)))
+        rates = outcomes.rates[choice.lag - wait - 1]
+        counts.append(Counts(*_count(occurs, own[0], own[1], own[2:], rates, choice.lag, wait)))
     return counts
 
 
-def _spells(bitmaps: Bitmap) -> NDArray[np.int32]:
-    """The number of the latest spell at each position."""
-    first = bitmaps.copy()
-    for back in range(1, _BREAK_TICKS + 2):
-        first &= ~ahead(bitmaps, -back)
-    return np.cumsum(unpack_bits(first), axis=-1, dtype=np.int32)
+@kernel
+def _count(
+    occurs: NDArray[np.bool_],
+    known: NDArray[np.bool_],
+    holds: NDArray[np.bool_],
+    strata: NDArray[np.bool_],
+    rates: NDArray[np.float64],
+    lag: int,
+    wait: int,
+) -> tuple[int, int, int, float, int]:
+    support, occurrences, observed, expected, occasions = 0, 0, 0, 0.0, 0
+    # The ticks since each side last held, and whether it has had a break since the last success.
+    since_precursor, since_successor, precursor_broke, successor_broke = 0, 0, True, True
+    for t in range(len(occurs)):
+        due = t + lag < len(occurs)
+        since_precursor = 0 if occurs[t] else since_precursor + 1
+        since_successor = 0 if due and holds[t + lag] else since_successor + 1
+        precursor_broke |= since_precursor > _BREAK_TICKS
+        successor_broke |= since_successor > _BREAK_TICKS
+        occurrences += 1 if occurs[t] else 0
+        if occurs[t] and due and known[t + lag]:
+            observed += 1
+            stratum = 0
+            while stratum < len(rates) - 1 and not strata[stratum, t + wait]:
+                stratum += 1
+            expected += rates[stratum]
+            if holds[t + lag]:
+                support += 1
+                occasions += 1 if precursor_broke and successor_broke else 0
+                precursor_broke, successor_broke = False, False
+    return support, occurrences, occurrences - observed, expected / max(observed, 1), occasions

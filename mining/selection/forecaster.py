@@ -66,12 +66,13 @@ class RuleForecaster:
         found = self.predict(recent, np.array([tick]), slice(None))
         as_of, *times = self._settings.grid.labels(tick + np.arange(max_lag + 1))
         now = next(iter(recent.between(tick, tick).rows()), {})
-        records: dict[str, dict[str, Any]] = {}
+        records: dict[str, dict[str, Any]] = {
+            sensor: {"sensor": sensor, "as_of": as_of, "state_now": now.get(sensor), "forecasts": []}
+            for sensor in self._settings.successor_sensors or self._sensors
+        }
         entries = []
         probabilities, baselines = found.probability[..., 0].tolist(), found.baseline[..., 0].tolist()
         for (sensor, state), *columns in zip(self.successors, probabilities, baselines, strict=True):
-            if sensor not in records:
-                records[sensor] = {"sensor": sensor, "as_of": as_of, "state_now": now.get(sensor), "forecasts": []}
             forecasts = [
                 {"time": time, "state": state, "probability": probability, "baseline": baseline, "rules": []}
                 for time, probability, baseline in zip(times, *columns, strict=True)

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, count, count_both, kernel, popcount, word_ahead
+from lagrules.mining.bits import Bitmap, count, kernel, popcount, word_ahead
+from lagrules.mining.occurrences import Paths
 from lagrules.mining.selection.window import Window
 from lagrules.models.rules import Item
 
@@ -21,7 +22,7 @@ _RESIDUAL_UNIT = 1024
 
 
 class Tally(NamedTuple):
-    """Counts by signal, horizon and stratum."""
+    """Counts by horizon, stratum and signal."""
 
     observed: NDArray[np.int32]
     hits: NDArray[np.int32]
@@ -52,25 +53,24 @@ class Outcomes:
 
     def tally(self, signals: Bitmap) -> Tally:
         """How often the outcome was observed, and how often it was the successor, after each signal."""
-        tally = Tally(*np.zeros((2, len(signals), *self.rates.shape), np.int32))
-        _tally(signals, self._observed, self._hits, self.observed, *tally)
-        return tally
+        columns = np.ascontiguousarray(signals.T)
+        return Tally(_count_within(columns, self._observed), _count_within(columns, self._hits))
 
     def excess(self, tally: Tally) -> NDArray[np.float64]:
-        """By signal and horizon, how far the hits exceed the baseline: a squared normal deviate, or 0 if they do not.
+        """By horizon and signal, how far the hits exceed the baseline: a squared normal deviate, or 0 if they do not.
 
         Each stratum gives the signed root of its likelihood ratio, which is sound for rare events too, and these are
         averaged with the weights of the Mantel-Haenszel test.
         """
         return _excess(*tally, self.observed, self.hits, _entropy_terms(len(self.window.events).bit_length()))
 
-    def inflation(self, rows: NDArray[np.int32]) -> NDArray[np.float64]:
-        """By item and horizon, how many ticks are worth one independent trial.
+    def inflation(self, paths: Paths) -> NDArray[np.float64]:
+        """By horizon and precursor, how many ticks are worth one independent trial.
 
-        This is Bartlett's formula for the variance of a correlation between two independent, persistent series.
+        This is Bartlett's formula for the variance of a correlation between two independent, persistent series. A
+        precursor counts as being as persistent as the most persistent of its items.
         """
-        inflation: NDArray[np.float64] = 1 + 2 * np.einsum("is,hs->ih", self.window.persistence[rows], self._memory)
-        return inflation
+        return _inflation(paths, self.window.persistence, self._memory)
 
     @cached_property
     def _memory(self) -> NDArray[np.float64]:
@@ -97,20 +97,17 @@ def _split_futures(bitmap: Bitmap, strata: Bitmap, horizons: int) -> Bitmap:
 
 
 @kernel
-def _tally(
-    signals: Bitmap,
-    observed: Bitmap,
-    hits: Bitmap,
-    sizes: NDArray[np.int64],
-    observed_after: NDArray[np.int32],
-    hits_after: NDArray[np.int32],
-) -> None:
-    for i in range(len(signals)):
-        for h in range(sizes.shape[0]):
-            for k in range(sizes.shape[1]):
-                if sizes[h, k]:
-                    observed_after[i, h, k] = count_both(signals[i], observed[h, k])
-                    hits_after[i, h, k] = count_both(signals[i], hits[h, k])
+def _count_within(columns: Bitmap, masks: Bitmap) -> NDArray[np.int32]:
+    # With a signal to a column, the inner loop is long however short the window, and empty words cost nothing.
+    counts = np.zeros((masks.shape[0], masks.shape[1], columns.shape[1]), np.int32)
+    for h in range(masks.shape[0]):
+        for k in range(masks.shape[1]):
+            for w in range(masks.shape[2]):
+                mask = masks[h, k, w]
+                if mask:
+                    for i in range(columns.shape[1]):
+                        counts[h, k, i] += popcount(columns[w, i] & mask)
+    return counts
 
 
 @kernel
@@ -121,22 +118,36 @@ def _excess(
     hits: NDArray[np.int64],
     terms: NDArray[np.float64],
 ) -> NDArray[np.float64]:
-    excess = np.zeros((len(hits_after), len(hits)))
-    for i in range(len(hits_after)):
-        for h in range(len(hits)):
-            total, variance = 0.0, 0.0
-            for k in range(hits.shape[1]):
-                n, y, a, b = observed[h, k], hits[h, k], observed_after[i, h, k], hits_after[i, h, k]
-                if 0 < a < n and 0 < y < n:
+    excess = np.zeros((len(hits), hits_after.shape[2]))
+    for h in range(len(hits)):
+        variance = np.zeros(excess.shape[1])
+        for k in range(hits.shape[1]):
+            n, y = observed[h, k], hits[h, k]
+            if 0 < y < n:
+                scale, fixed = y * (n - y) / float(n) ** 3, terms[y] + terms[n - y] - terms[n]
+                for i in range(len(variance)):
+                    a, b = observed_after[h, k, i], hits_after[h, k, i]
                     cells = terms[b] + terms[a - b] + terms[y - b] + terms[n - a - y + b]
-                    margins = terms[a] + terms[n - a] + terms[y] + terms[n - y] - terms[n]
-                    weight = float(a) * (n - a) * y * (n - y) / (float(n) * n * n)
-                    root = np.sqrt(2 * abs(cells - margins) * weight)
-                    total += root if b * n > a * y else -root
-                    variance += weight
-            if total > 0:
-                excess[i, h] = total * total / variance
+                    weight = scale * a * (n - a)
+                    root = np.sqrt(2 * abs(cells - terms[a] - terms[n - a] - fixed) * weight)
+                    excess[h, i] += np.copysign(root, float(b * n - a * y))
+                    variance[i] += weight
+        for i in range(len(variance)):
+            excess[h, i] = max(excess[h, i], 0.0) ** 2 / max(variance[i], 1e-12)
     return excess
+
+
+@kernel
+def _inflation(paths: Paths, persistence: NDArray[np.float64], memory: NDArray[np.float64]) -> NDArray[np.float64]:
+    inflation = np.ones((len(memory), len(paths)))
+    for i in range(len(paths)):
+        for label in paths[i]:
+            for h in range(len(memory) if label else 0):
+                total = 0.0
+                for s in range(memory.shape[1]):
+                    total += persistence[(label - 1) // 2, s] * memory[h, s]
+                inflation[h, i] = max(inflation[h, i], 1 + 2 * total)
+    return inflation
 
 
 @kernel

@@ -39,15 +39,16 @@ class Choice(NamedTuple):
 
 def choose(outcomes: Outcomes, candidates: Candidates, least_evidence: float) -> list[Choice]:
     window, settings = outcomes.window, outcomes.window.settings
-    candidates = candidates[candidates.evidence.max(axis=1) >= least_evidence]
+    candidates = candidates[candidates.evidence.max(axis=0) >= least_evidence]
     if not len(candidates):
         return []
     signals = np.vstack([signals_of(window, candidates.paths), history_bitmaps(outcomes)])
     tally = outcomes.tally(signals)
     variances = outcomes.rates * (1 - outcomes.rates) + _EXTRA_VARIANCE
-    surplus = np.ascontiguousarray(((tally.hits - tally.observed * outcomes.rates) / np.sqrt(variances)).T)
-    weights = np.ascontiguousarray((1 / candidates.inflation).T)
-    significant = np.ascontiguousarray((candidates.evidence >= least_evidence).T)
+    surplus = (tally.hits - tally.observed * outcomes.rates[..., None]) / np.sqrt(variances)[..., None]
+    surplus = np.ascontiguousarray(surplus.swapaxes(0, 1))
+    weights = np.ascontiguousarray(1 / candidates.inflation)
+    significant = np.ascontiguousarray(candidates.evidence >= least_evidence)
     worth = np.array([_LASTING_WORTH if state in outcomes.wanted else 1.0 for state in (*outcomes.states, "")])
     rows, horizons = np.zeros((2, settings.rules_per_target), np.int64)
     gains = np.zeros(settings.rules_per_target)
