@@ -1,5 +1,7 @@
 """Which of the rules are worth reading."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from lagrules.models.options import Options
@@ -22,3 +24,12 @@ class SelectionOptions(Options):
     )
     rules_per_target: int = Field(10, ge=1, le=20, description="The most rules for one sensor and target state.")
     top: int | None = Field(None, ge=1, description="Keep only this many of the best rules.")
+
+
+BacktestTable = Literal["scores", "calibration", "rules", "forecasts"]
+
+
+class BacktestOptions(Options):
+    horizon: int = Field(3, ge=1, description="How many ticks ahead to forecast.")
+    threshold: float = Field(0.3, gt=0, le=1, description="The probability from which a forecast is a warning.")
+    table: BacktestTable | None = Field(None, description="Print this table alone, and whole.")
