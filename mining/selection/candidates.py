@@ -188,10 +188,13 @@ def _itemsets(path: NDArray[np.int32]) -> list[list[int]]:
 
 
 def _parts(path: NDArray[np.int32]) -> Iterator[list[int]]:
-    """The path without each of its items in turn."""
+    """The simpler rivals of a path: itself without each item in turn, and a sequence's items all at once."""
     labels = [label for label in path.tolist() if label]
     for place, label in enumerate(labels):
         rest = labels[place + 1 :]
         if rest and label % 2 == 0:
             rest[0] += rest[0] % 2
         yield labels[:place] + rest
+    together = [labels[0], *(label - 1 + label % 2 for label in labels[1:])]
+    # Every path has as many rivals as any other.
+    yield together if together != labels else labels[:1]

@@ -22,8 +22,8 @@ from lagrules.models.events import Events
 from lagrules.models.rules import Item
 
 _STATE_PENALTY = 0.3
-_HISTORY_PENALTY = 4.0
-_RULE_PENALTIES = (3.0, 8.0)
+_HISTORY_PENALTY = 5.0
+_RULE_PENALTIES = (4.0, 6.0)
 _PRIOR_TICKS = 3.0
 _CITED_WEIGHT = 0.1
 _BLOCK_TERMS = 4_000_000

@@ -11,6 +11,7 @@ from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.models.settings import Settings
 
 _SPELL_TICKS = 4
+_LEAST_EVIDENCE = 14.0
 
 
 def carry_ticks(settings: Settings) -> int:
@@ -39,3 +40,10 @@ def history_bitmaps(outcomes: Outcomes) -> Bitmap:
     known = np.bitwise_or.reduce(outcomes.strata[:-1])
     own = own_signals(outcomes.holds, known & ~outcomes.strata[outcomes.usual])
     return np.vstack([own[:0], *(ahead(own[signals], -back) for signals, back in looks_back(outcomes.window.settings))])
+
+
+def has_memory(outcomes: Outcomes) -> bool:
+    """Whether the history says anything that the present state does not."""
+    terms = history_bitmaps(outcomes)
+    excess = outcomes.excess(outcomes.tally(np.vstack([terms, ~terms])))
+    return bool((excess >= _LEAST_EVIDENCE * np.arange(1, len(excess) + 1)[:, None]).any())

@@ -1,4 +1,8 @@
-"""Ridge logistic regression on yes-or-no terms. Few patterns of terms occur, so it is fitted to counts of those."""
+"""Penalised logistic regression on yes-or-no terms. Few patterns of terms occur, so it is fitted to counts of those.
+
+A weight that lies d from its prior costs `penalty * sqrt(1 + d * d)`. That shrinks the many weak terms as ridge
+regression does, and lets a rule that nearly always holds say so.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,8 +77,9 @@ def _newton(
     for _ in range(_MAX_STEPS):
         curvature = np.zeros((terms, terms))
         for j in range(terms):
-            move[j] = penalties[j] * (priors[j] - weights[j])
-            curvature[j, j] = penalties[j]
+            away = weights[j] - priors[j]
+            curvature[j, j] = penalties[j] / np.sqrt(1 + away * away)
+            move[j] = -away * curvature[j, j]
         for p in range(len(patterns)):
             word, size, log_odds = patterns[p], 0, 0.0
             while word:

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap
 from lagrules.mining.occurrences import path_starts
-from lagrules.mining.selection.history import carry_ticks, looks_back, own_signals
+from lagrules.mining.selection.history import carry_ticks, has_memory, looks_back, own_signals
 from lagrules.mining.selection.items import ItemTable
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.stepwise import Choice
@@ -57,7 +57,9 @@ class Terms:
         )
         self._usual = self._strata[np.arange(len(outcomes)), [outcome.usual for outcome in outcomes]]
 
-        history = [(signal, back) for signals, back in looks_back(settings) for signal in signals]
+        # Where no sensor's history matters, its weights would only add noise.
+        looks = looks_back(settings) if any(map(has_memory, outcomes)) else []
+        history = [(signal, back) for signals, back in looks for signal in signals]
         self.own = self.strata + len(history)
         shape = (len(outcomes), settings.max_lag, self.own + 2 * max(map(len, rules)))
         self.rows, self.backs = np.zeros((2, *shape), np.int32)
