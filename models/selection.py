@@ -23,7 +23,9 @@ class SelectionOptions(Options):
         default_factory=dict, description="For each sensor, the neighbours that its precursors may name."
     )
     rules_per_target: int = Field(10, ge=1, le=20, description="The most rules for one sensor and target state.")
-    top: int | None = Field(None, ge=1, description="Keep only this many of the best rules.")
+    top: int | None = Field(
+        None, ge=1, description="Keep this many of the best rules; unless given, 300 or two a sensor."
+    )
 
 
 BacktestTable = Literal["scores", "calibration", "rules", "forecasts"]

@@ -45,7 +45,11 @@ def command(
       lagrules backtest speed.csv --config lagrules.toml --train-until 2019-08-14 --horizon 6 --table rules --format csv
     """
     asked = BacktestOptions.parse({key: options.pop(key) for key in BacktestOptions.model_fields if key in options})
-    if forecasts and forecasts.exists() and any(path.exists() and path.samefile(forecasts) for path in _inputs(files, config)):
+    if (
+        forecasts
+        and forecasts.exists()
+        and any(path.exists() and path.samefile(forecasts) for path in _inputs(files, config))
+    ):
         raise ConfigError(f"--forecasts {forecasts} would overwrite an input; choose another file")
     with progress("Backtesting"):
         from lagrules.backtesting import run, table_of
@@ -85,7 +89,9 @@ def _print_report(result: "Backtest", threshold: float) -> None:
     print_frames([result.calibration()], "table")
     rules = result.rules()
     if len(rules):
-        some = f" ({_RULES_SHOWN} of {len(rules):,} rules; --table rules gives all)" if len(rules) > _RULES_SHOWN else ""
+        some = (
+            f" ({_RULES_SHOWN} of {len(rules):,} rules; --table rules gives all)" if len(rules) > _RULES_SHOWN else ""
+        )
         print(f"\nConfidence before and after the split{some}")
         print_frames([_for_reading(rules.head(_RULES_SHOWN))], "table")
     else:

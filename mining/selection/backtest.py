@@ -8,10 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.mining.frames import rule_frame
-from lagrules.mining.selection.counting import count_rules
+from lagrules.mining.selection.counting import Counts, count_rules
 from lagrules.mining.selection.items import ItemTable
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.select import selection_of
+from lagrules.mining.selection.stepwise import Choice
 from lagrules.mining.selection.window import Window
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import MISSING, Events
@@ -66,7 +67,7 @@ class Backtest:
         rows = []
         for state, scored in self._by_state.items():
             happened, before = self._cases.happened[scored], self._cases.held[scored]
-            errors = {name: np.mean((chance[scored] - happened) ** 2) for name, chance in self._chances.items()}
+            errors = {name: float(np.mean((p[scored] - happened) ** 2)) for name, p in self._chances.items()}
             onsets = int((happened & ~before).sum())
             for name, chance in self._chances.items():
                 warned = (chance[scored] >= threshold) & ~before
@@ -103,7 +104,7 @@ class Backtest:
     def rules(self) -> pl.DataFrame:
         """The rules as mined, with their counts after the split."""
         choices, window = self._selection.choices, Window(self._future, self._settings)
-        after = {}
+        after: dict[Choice, Counts] = {}
         for successor in dict.fromkeys(choice.successor for choice in choices):
             own = [choice for choice in choices if choice.successor == successor]
             after |= dict(zip(own, count_rules(Outcomes(window, successor), own), strict=True))

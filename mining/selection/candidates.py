@@ -21,8 +21,6 @@ _SHORTLIST = 128
 _SEEDS = 5
 _PARTNERS = 16
 _GROWN = 6
-# Below this, a successor's best single item is what chance alone would give.
-_PROMISING = 12.0
 _EARNING_MARGIN = 4.0
 
 
@@ -90,7 +88,8 @@ class Search:
         singles = self._judge(paths, self._window.bitmaps[self._rows])
         promise = singles.promise
         found = [singles[np.sort(_best(singles.evidence.max(axis=0), _SHORTLIST))]]
-        if promise.max(initial=0) >= _PROMISING:
+        # Chance alone gives the best single item about this much, and growing such items would find nothing.
+        if promise.max(initial=0) > 2 * log(max(self.trials, 10)) - 3:
             best = _best(promise, _SHORTLIST)
             parents, partners = singles[self._varied(best, 1)[:_SEEDS]], singles[self._varied(best, 2)[:_PARTNERS]]
             while len(parents) and not parents.paths[0, -1]:

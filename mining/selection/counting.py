@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import kernel, unpack_bits
+from lagrules.mining.bits import ahead, count, kernel, unpack_bits
 from lagrules.mining.occurrences import path_starts
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.stepwise import Choice
-from lagrules.mining.selection.window import delay, paths_of
+from lagrules.mining.selection.window import Window, delay, paths_of
+from lagrules.models.rules import Item
 
+LEAST_OCCASIONS = 3
 # A spell outlasts a break of this many ticks, since a jam flickers.
 _BREAK_TICKS = 2
 
@@ -25,6 +27,15 @@ class Counts(NamedTuple):
     """The share of the observed outcomes that the successor's own state leads one to expect."""
     occasions: int
     """The successes, counting as one those that share a spell of the precursor or of the successor."""
+
+
+def can_succeed(window: Window, successors: Sequence[Item]) -> NDArray[np.bool_]:
+    """Which items hold often enough, and in enough spells, to be the successor of any rule."""
+    holds = window.bitmaps_of(successors)
+    firsts = holds.copy()
+    for back in range(1, _BREAK_TICKS + 2):
+        firsts &= ~ahead(holds, -back)
+    return np.asarray((count(holds) >= window.least_support) & (count(firsts) >= LEAST_OCCASIONS))
 
 
 def count_rules(outcomes: Outcomes, choices: Sequence[Choice]) -> list[Counts]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lagrules.mining.selection.candidates import Search
-from lagrules.mining.selection.counting import Counts, count_rules
+from lagrules.mining.selection.counting import LEAST_OCCASIONS, Counts, can_succeed, count_rules
 from lagrules.mining.selection.forecaster import RuleForecaster
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.ranking import scores_of
@@ -25,7 +25,7 @@ from lagrules.models.rules import Item, Rules
 from lagrules.models.settings import Settings
 from lagrules.models.thresholds import least_count
 
-_LEAST_OCCASIONS = 3
+_DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR = 300, 2
 _LEAST_PANES = 48
 
 
@@ -54,14 +54,15 @@ def selection_of(events: Events, settings: Settings) -> Selection:
     chosen = _choose(Window(settled(events), settings), [each.successor for each in outcomes])
     kept = {
         choice: counts
-        for each, choices in zip(outcomes, chosen, strict=True)
-        if choices
+        for each in outcomes
+        if (choices := chosen.get(each.successor))
         for choice, counts in zip(choices, count_rules(each, choices), strict=True)
         if counts.support >= max(window.least_support, least_count(settings.confidence_floor, counts.precursor_support))
-        and counts.occasions >= _LEAST_OCCASIONS
+        and counts.occasions >= LEAST_OCCASIONS
     }
     scores = scores_of(list(kept), window)
-    ranked = sorted(kept, key=lambda choice: (-scores[choice], choice.id))[: settings.top]
+    most = settings.top or max(_DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR * len(events.sensors))
+    ranked = sorted(kept, key=lambda choice: (-scores[choice], choice.id))[:most]
     rules = _rules(ranked, [kept[choice] for choice in ranked], [scores[choice] for choice in ranked])
     return Selection(ranked, rules, RuleForecaster(window, outcomes, ranked))
 
@@ -73,12 +74,16 @@ def settled(events: Events) -> Events:
     return events.between(first, end - 1)
 
 
-def _choose(window: Window, wanted: Sequence[Item]) -> list[list[Choice]]:
+def _choose(window: Window, wanted: Sequence[Item]) -> dict[Item, list[Choice]]:
+    wanted = [item for item, possible in zip(wanted, can_succeed(window, wanted), strict=True) if possible]
+    if not wanted:
+        return {}
     scope, ticks = Scope(window), len(window.events)
     searches = [Search(Outcomes(window, successor), scope) for successor in wanted]
     found = in_threads(Search.candidates, searches, ticks)
     levels = least_evidence([each.evidence for each in found], [search.trials for search in searches])
-    return in_threads(lambda s: choose(searches[s].outcomes, found[s], levels[s]), range(len(wanted)), ticks)
+    chosen = in_threads(lambda s: choose(searches[s].outcomes, found[s], levels[s]), range(len(wanted)), ticks)
+    return dict(zip(wanted, chosen, strict=True))
 
 
 def _rules(choices: Sequence[Choice], counts: Sequence[Counts], scores: Sequence[float]) -> Rules:

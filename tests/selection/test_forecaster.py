@@ -66,7 +66,9 @@ def test_live_forecasts_equal_the_bulk_ones_and_cite_published_rules(options):
     cited = set()
     for column, tick in enumerate(ticks.tolist()):
         recent = events.between(tick - settings.time_bound - settings.max_lag + 1, tick)
-        records = json.loads(json.dumps(selection.forecaster.forecast(recent.recoded(recent.sensors, (*"dcba",)), tick)))
+        records = json.loads(
+            json.dumps(selection.forecaster.forecast(recent.recoded(recent.sensors, (*"dcba",)), tick))
+        )
         forecasts = [forecast for record in records for forecast in record["forecasts"]]
         assert [forecast["probability"] for forecast in forecasts] == bulk[:, :, column].ravel().tolist()
         cited.update(*(forecast["rules"] for forecast in forecasts))
@@ -85,7 +87,9 @@ def test_the_fit_reaches_the_optimum_of_the_penalised_likelihood():
     signals = random.random((5, 2000)) < 0.4
     signals[0] = True
     backs = np.array([[0, 0, 1, 2, 0]], np.int32)
-    terms = np.array([np.concatenate([[False] * back, row[: 2000 - back]]) for row, back in zip(signals, backs[0], strict=True)])
+    terms = np.array(
+        [np.concatenate([[False] * back, row[: 2000 - back]]) for row, back in zip(signals, backs[0], strict=True)]
+    )
     outcome = np.roll(random.random(2000) < 1 / (1 + np.exp(-np.array([-2, 3, -1, 0, 1]) @ terms)), 1).astype(np.int8)
     outcome[::7] = -1
     priors, penalties, weights = np.full((1, 5), 0.5), np.arange(1.0, 6.0), np.empty((1, 5))

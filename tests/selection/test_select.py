@@ -154,7 +154,9 @@ def test_the_order_of_states_does_not_matter():
 
 
 def test_the_set_seldom_changes_from_tick_to_tick(road):
-    ids = [{r["id"] for r in mined(road[t : t + 2016], states=SPEED, step="5m", targets=["congested"])} for t in range(40)]
+    ids = [
+        {r["id"] for r in mined(road[t : t + 2016], states=SPEED, step="5m", targets=["congested"])} for t in range(40)
+    ]
     assert np.mean([len(a ^ b) / (len(a) + len(b)) for a, b in pairwise(ids)]) < 0.02
 
 
@@ -189,7 +191,12 @@ def test_min_confidence_keeps_the_surer_rules(road):
 
 @pytest.mark.parametrize(
     "options",
-    [{"targets": ["jam"]}, {"precursor_states": ["jam"]}, {"successor_sensors": ["jam"]}, {"adjacency": {"MP1": ["jam"]}}],
+    [
+        {"targets": ["jam"]},
+        {"precursor_states": ["jam"]},
+        {"successor_sensors": ["jam"]},
+        {"adjacency": {"MP1": ["jam"]}},
+    ],
 )
 def test_an_unknown_name_is_refused(road, options):
     with pytest.raises(ConfigError, match=f"{next(iter(options))}: 'jam' is not known"):
