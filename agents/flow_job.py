@@ -34,7 +34,9 @@ class FlowJob:
 
     def synchronize(self, arrival: Arrival) -> list[Rejection]:
         rows, closed_ms = arrival.rows, self._stream.closed_ms
-        rejections = self._stream.accept(flows_of(arrival.payload)[rows], arrival.now_ms) if len(rows) else []
+        rejections = []
+        if len(rows):
+            rejections = self._stream.accept(flows_of(arrival.payload)[rows], arrival.partitions, arrival.now_ms)
         drained_ms = None if arrival.hold else arrival.drained_ms.get(self._section.topic)
         intervals = self._stream.close(drained_ms, everything=arrival.final)
         if self._stream.closed_ms != closed_ms:

@@ -26,11 +26,15 @@ def command(
       lagrules replay corridor.toml flow.csv occupancy.csv --speed 300
     """
     from lagrules.agents.producing import ReadingProducer, records_of
+    from lagrules.flows.topics import flow_records, holds_flows
     from lagrules.histories import read_histories
     from lagrules.models.config import Config
 
     settings = Config.load(config)
-    records = records_of(settings, read_histories(files, settings, group, options))
+    if holds_flows(files, settings, group):
+        records = flow_records(files, settings, group, options)
+    else:
+        records = records_of(settings, read_histories(files, settings, group, options))
     with progress("Producing", len(records)) as advance, ReadingProducer(settings) as producer:
         producer.send_records(records, speed, advance)
     note(f"Produced {len(records):,} records")

@@ -33,6 +33,13 @@ def command(
     from lagrules.terminal.printing import print_rules
 
     settings = Config.load(config)
+    if group in settings.flows or not settings.groups:
+        from lagrules.flows.topics import print_published
+
+        print_published(settings, group, follow, format)
+        return
+    if settings.flows and not group:
+        note(f"For the rules of flows, give --group {' or '.join(settings.flows)}")
     names = [settings.group_name(group)] if group else list(settings.groups)
     with RuleClient.from_config(settings) as client:
         lots = _changes(client, names) if follow else _current(client, names)

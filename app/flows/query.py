@@ -20,6 +20,16 @@ from lagrules.models.flows import FlowOptions, FlowQuery
 Data: TypeAlias = "Source | Sequence[Source]"
 
 
+def section_name(config: Config, name: str | None) -> str:
+    """`name` if it is that of a section of flows, or else that of the only one."""
+    if name is None and len(config.flows) == 1:
+        return next(iter(config.flows))
+    if name is None or name not in config.flows:
+        choice = f"--group takes one of {', '.join(config.flows)}" if config.flows else "the configuration has none"
+        raise ConfigError(f"choose a [flows.NAME] section: {choice}")
+    return name
+
+
 def query_of(options: dict[str, Any], config: str | os.PathLike[str] | None, group: str | None) -> FlowQuery:
     """`options`, laid over those of a section of `config` if there is one."""
     options = {"from_" if key == "from" else key: value for key, value in options.items()}
@@ -27,13 +37,11 @@ def query_of(options: dict[str, Any], config: str | os.PathLike[str] | None, gro
         if group is not None:
             raise ConfigError("--group needs --config")
         return FlowQuery.parse(options)
-    sections = Config.load(os.fspath(config)).flows
-    if (name := next(iter(sections)) if group is None and len(sections) == 1 else group) not in sections:
-        choice = f"--group takes one of {', '.join(sections)}" if sections else "it has none"
-        raise ConfigError(f"{os.fspath(config)}: choose a [flows.NAME] section: {choice}")
+    settings = Config.load(os.fspath(config))
+    section = settings.flows[section_name(settings, group)]
     # A section's fields are paths in a topic's records, not columns.
     left_out = {"fields", *(["max_span"] if "window" in options else [])}
-    shared = sections[name].model_dump(include=set(FlowOptions.model_fields) - left_out, exclude_unset=True)
+    shared = section.model_dump(include=set(FlowOptions.model_fields) - left_out, exclude_unset=True)
     return FlowQuery.parse(shared | options)
 
 

@@ -17,11 +17,12 @@ from lagrules.mining.flows.sets import Sets
 from lagrules.models.flows import FlowOptions
 from lagrules.models.packing import pack, unpack
 
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 MIN_FLOWS = 40
 """At the default support, fewer flows would let a single one make a rule."""
 
 _FIGURES = {"count": int, "antecedent_count": int, "support": float, "confidence": float, "lift": float}
-_RULE: dict[str, Any] = {"antecedent": list[str], "consequent": list[str], **_FIGURES, "change": str}
+RULE_COLUMNS: dict[str, Any] = {"antecedent": list[str], "consequent": list[str], **_FIGURES, "change": str}
 _ITEMSET: dict[str, Any] = {"itemset": list[str], "count": int, "support": float}
 
 
@@ -73,7 +74,7 @@ class History:
 
     def empty(self, dated: bool) -> pl.DataFrame:
         bounds = pl.Series([0, 0], dtype=pl.Datetime("ms", "UTC") if dated else pl.Int64)
-        return _placed(pl.DataFrame(schema=_ITEMSET if self._itemsets else _RULE), bounds, 0, False)
+        return _placed(pl.DataFrame(schema=_ITEMSET if self._itemsets else RULE_COLUMNS), bounds, 0, False)
 
     def dump(self) -> bytes:
         if self._dump is None:
@@ -120,7 +121,7 @@ def with_text_times(frame: pl.DataFrame) -> pl.DataFrame:
     """`frame` with dated intervals in RFC 3339, as they are printed and published."""
     if frame["interval"].dtype != pl.List(pl.Datetime("ms", "UTC")):
         return frame
-    return frame.with_columns(pl.col("interval").list.eval(pl.element().dt.strftime("%Y-%m-%dT%H:%M:%S%.fZ")))
+    return frame.with_columns(pl.col("interval").list.eval(pl.element().dt.strftime(TIME_FORMAT)))
 
 
 def _bounds(interval: Interval) -> pl.Series:

@@ -13,21 +13,24 @@ import polars as pl
 
 from lagrules.mining.flows.intervals import AT, COUNT, FOREVER, MAX_WINDOWS_A_FLOW, Interval, Tally, extents, too_long
 from lagrules.mining.flows.records import Flows
+from lagrules.mining.flows.sets import Ints
 from lagrules.models.errors import ConfigError
 from lagrules.models.flows import FlowSection
 from lagrules.models.packing import pack, unpack
 from lagrules.models.rejections import Reason, Rejection
 
+PATIENT_ROWS = 300_000
+"""In a backlog, how many distinct itemsets wait for partitions that have not yet been heard from."""
 MAX_BACKLOG_ROWS = 2_000_000
-"""How many distinct itemsets may wait for a backlog to end."""
+"""And how many wait for the slowest partition, which may be one that has nothing more to say."""
 
 
 class FlowStream:
     def __init__(self, section: FlowSection) -> None:
         self._section = section
         self._tally = Tally(section)
-        self._newest_ms = self._closed_ms = -FOREVER
-        self._heard_ms = 0
+        self._newest_ms: dict[int, int] = {}
+        self._closed_ms, self._heard_ms = -FOREVER, 0
         self._parts: dict[str, tuple[pl.DataFrame, bytes]] = {}
 
     @property
@@ -35,8 +38,8 @@ class FlowStream:
         """The last millisecond of the latest interval to close."""
         return None if self._closed_ms == -FOREVER else self._closed_ms
 
-    def accept(self, flows: Flows, now_ms: int) -> list[Rejection]:
-        """Count `flows`, which came at `now_ms` by the wall clock, apart from those that it rejects."""
+    def accept(self, flows: Flows, partitions: Ints, now_ms: int) -> list[Rejection]:
+        """Count or reject each of `flows`, which came from `partitions` at `now_ms` by the wall clock."""
         first, last = extents(flows, self._section)
         faults = (
             (np.flatnonzero(flows.end_ms < flows.start_ms), Reason.INVALID, "it ends before it starts"),
@@ -51,24 +54,30 @@ class FlowStream:
             row: Rejection(row, reason, why) for rows, reason, why in reversed(faults) for row in rows.tolist()
         }
         if rejections:
-            flows = flows[np.delete(np.arange(len(flows)), list(rejections))]
+            sound = np.delete(np.arange(len(flows)), list(rejections))
+            flows, partitions = flows[sound], partitions[sound]
         if len(flows):
             self._tally.add(flows)
-            self._newest_ms, self._heard_ms = max(self._newest_ms, int(flows.end_ms.max())), now_ms
+            self._heard_ms = now_ms
+        for partition in np.unique(partitions).tolist():
+            newest_ms = self._newest_ms.get(partition, -FOREVER)
+            self._newest_ms[partition] = int(flows.end_ms[partitions == partition].max(initial=newest_ms))
         return sorted(rejections.values())
 
     def close(self, drained_ms: int | None, everything: bool = False) -> Iterator[Interval]:
         """The intervals that are due. `drained_ms` is when the topic was seen read to its end, or None in a backlog.
 
-        In a backlog one partition may be read far ahead of another, so intervals close only to keep memory bounded.
+        In a backlog one partition may be read far ahead of another, so time moves with the slowest.
         """
-        tally, before_ms = self._tally, self._newest_ms - self._section.grace_ms
+        tally, ends, grace_ms = self._tally, self._newest_ms.values(), self._section.grace_ms
         if everything or (drained_ms is not None and drained_ms - self._heard_ms >= self._section.idle_timeout_ms):
             before_ms = FOREVER
-        elif drained_ms is None:
-            if len(tally) <= MAX_BACKLOG_ROWS:
-                return iter(())
-            before_ms = min(before_ms, int(tally.last[len(tally.last) // 4]) + 1)
+        elif drained_ms is not None:
+            before_ms = max(ends, default=-FOREVER) - grace_ms
+        elif len(tally) > MAX_BACKLOG_ROWS:
+            before_ms = min(max(ends) - grace_ms, int(tally.last[len(tally.last) // 4]) + 1)
+        else:
+            before_ms = min(ends) - grace_ms if len(tally) > PATIENT_ROWS else -FOREVER
         self._closed_ms = int(tally.last[tally.last < before_ms].max(initial=self._closed_ms))
         return tally.close(before_ms)
 

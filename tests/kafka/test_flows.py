@@ -48,6 +48,7 @@ def test_office_flows_give_the_files_rules_through_a_kill(site, data):
     site.start()
     assert wait_for_rules(site, "office", len(expected)) == expected
     assert site.rejected() == {}
+    assert list(map(json.loads, lagrules("rules", site.config, "--format", "jsonl").stdout.splitlines())) == expected
 
 
 def test_a_backlog_in_several_partitions_bad_records_and_silence(site, tmp_path):
@@ -77,3 +78,17 @@ def test_a_backlog_in_several_partitions_bad_records_and_silence(site, tmp_path)
     assert (late.key(), headers(late)["group"]) == (b"late", "lab")
     counts = {reason: len(messages) for reason, messages in site.rejected().items()}
     assert counts == {"undecodable": 1, "invalid": 5, "future": 1, "late": 1}
+
+
+def test_replay_and_rules_beside_a_group(site, tmp_path):
+    section = {"topic": site.source("netflow"), "all": True, "min_support": 0.6, "idle_timeout": "1s"}
+    site.configure(flows={"paper": section | {"fields": {"end": "times.end"}}}, road={"sensors": ["a"], "step": "5m"})
+    path = tmp_path / "table_iv.csv"
+    path.write_text("start,end,items\n10,50,A B C D\n30,60,B C E\n70,80,A B C E\n70,120,B D E\n70,90,A B C D\n")
+    assert "Produced 5 records" in lagrules("replay", site.config, path).stderr
+    site.start().ready()
+    expected = mined(site, "paper", path)
+    assert {tuple(rule["interval"]) for rule in expected} == {(10, 60), (70, 120)}
+    assert wait_for_rules(site, "paper", len(expected)) == expected
+    printed = lagrules("rules", site.config, "--group", "paper", "--format", "jsonl").stdout
+    assert list(map(json.loads, printed.splitlines())) == expected
