@@ -32,6 +32,7 @@ class Layout(TableOptions):
 
     time_column: Columns = Field((), description="The column of times, or those of the date and the time of day.")
     sensor_column: Columns = Field((), description="The column that names the sensor in a long file, or several.")
+    sensor_name: str | None = Field(None, description="The sensor of files that hold just one; else the file's name.")
     measure: Columns = Field((), description="The measures to mine: columns or files, each as NAME or NAME=COLUMN.")
     quality_column: str | None = Field(None, description="The column or file that min_quality applies to.")
     lane_column: str | None = Field(None, description="The column that tells a station's lanes apart.")

@@ -36,7 +36,7 @@ def read_adjacency(source: Source, sensors: Sequence[str]) -> dict[str, tuple[st
             f"{table.name}: expected pairs of sensors, a matrix with sensors in its header, or one of {len(names)} "
             f"rows and columns; this has {len(frame)} rows and {frame.width} columns"
         )
-    weights = numbers(pl.concat(frame.get_columns()), (), None, ".", lambda index: table.where(index % len(frame)))
+    weights = numbers(pl.concat(frame.get_columns()), (), ".", lambda index: table.where(index % len(frame)))
     near = (weights.reshape(frame.shape).T > 0) & ~np.eye(len(names), dtype=np.bool_)
     return {
         name: tuple(names[other] for other in np.flatnonzero(row) if names[other] in known)

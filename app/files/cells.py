@@ -30,7 +30,7 @@ def distinct(cells: pl.Series) -> Names:
     codes = cells.cast(pl.String).fill_null("").cast(pl.Categorical(categories))
     numbers = codes.to_physical().to_numpy()
     names = categories.to_series().head(int(numbers.max(initial=0)) + bool(len(cells))).fill_null("")
-    return Names(names.str.strip_chars().str.normalize("NFC"), numbers)
+    return Names(names.str.strip_chars("\0").str.strip_chars().str.normalize("NFC"), numbers)
 
 
 def holds_numbers(cells: pl.Series, missing: Sequence[float | str]) -> bool | None:
@@ -47,24 +47,44 @@ def holds_numbers(cells: pl.Series, missing: Sequence[float | str]) -> bool | No
     return 2 * sum(bool(_NUMBER.fullmatch(value)) for value in values) >= len(values)
 
 
-def numbers(
-    cells: pl.Series,
-    missing: Sequence[float | str],
-    decimal: str | None,
-    usual: str | None,
-    where: Callable[[int], str],
-) -> NDArray[np.float64]:
-    """The number in each cell, or NaN where there is none.
+def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: str) -> str:
+    """The mark that says what 1,234 and 1.234 mean in a table: the one that its other numbers use."""
+    texts = [column for column in columns if column.dtype == pl.String]
+    if not texts:
+        return "."
+    cells = pl.concat(texts)
+    for sample in (cells.gather_every(1 + len(cells) // (10 * _SAMPLE)), cells):
+        sample = sample.str.strip_chars()
+        unsure = sample.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
+        sure = sample.filter(~unsure)
+        votes = {
+            mark: sure.str.contains(rf"^[^{mark}]*\d?[{mark}]\d+[^.,]*$|[{other}]\d{{3}}[{other}]\d{{3}}").sum()
+            for mark, other in (".,", ",.")
+        }
+        if votes["."] != votes[","]:
+            return max(votes, key=votes.__getitem__)
+        if not unsure.any():
+            return "," if separator == ";" else "."
+    example = sample.filter(unsure)[0]
+    if separator == "," or (separator == ";") == ("," in example):
+        return "," if separator == ";" else "."
+    raise InputError(
+        f"{source}: the mark in {example!r} could be for decimals or thousands; give --decimal , or --decimal ."
+    )
 
-    `decimal` is the declared decimal mark. Otherwise the cells settle it, and failing that `usual` does, which is the
-    mark that goes with the file's separator.
-    """
+
+def numbers(
+    cells: pl.Series, missing: Sequence[float | str], decimal: str, where: Callable[[int], str]
+) -> NDArray[np.float64]:
+    """The number in each cell, or NaN where there is none."""
     if cells.dtype == pl.Float32:  # Widened, 0.7 would fall short of a cut at 0.7.
+        cells, decimal = cells.cast(pl.String), "."
+    if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String)
     values = cells.cast(pl.Float64, strict=False)
-    if not cells.dtype.is_numeric() and (decimal == "," or values.null_count() > cells.null_count()):
+    if cells.dtype == pl.String and (decimal == "," or values.null_count() > cells.null_count()):
         texts, codes = distinct(cells)
-        values = _written(texts, missing, decimal, usual, lambda i: where(int(np.argmax(codes == i)))).gather(codes)
+        values = _written(texts, missing, decimal, lambda i: where(int(np.argmax(codes == i)))).gather(codes)
     result: NDArray[np.float64] = values.to_numpy()
     markers = pl.Series([str(marker) for marker in missing], dtype=pl.String).cast(pl.Float64, strict=False)
     void = np.isinf(result)
@@ -73,13 +93,7 @@ def numbers(
     return np.where(void, np.nan, result) if void.any() else result
 
 
-def _written(
-    texts: pl.Series,
-    missing: Sequence[float | str],
-    decimal: str | None,
-    usual: str | None,
-    where: Callable[[int], str],
-) -> pl.Series:
+def _written(texts: pl.Series, missing: Sequence[float | str], decimal: str, where: Callable[[int], str]) -> pl.Series:
     blank = texts.str.to_lowercase().is_in([*_NO_VALUE, *(str(marker).lower() for marker in missing)])
     plain = texts.set(blank, None).str.normalize("NFKC").str.replace("\u2212", "-")
     # One unit on every value says nothing, but values in different units cannot be compared.
@@ -87,34 +101,12 @@ def _written(
     if units.null_count() == plain.null_count() and units.drop_nulls().n_unique() == 1:
         plain = plain.str.replace(rf" ?{_UNIT}", "")
     plain = plain.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^([^-]+)-$", "-$1")
-    mark = decimal or _decimal_mark(plain, usual, where)
-    group = "[,' ]" if mark == "." else "[.' ]"
-    grouped = plain.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{mark}]\d*)?$").fill_null(False)
-    plain = plain.str.replace_all(group, "").zip_with(grouped, plain)
-    if mark == ",":
-        plain = plain.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    group = "[,' ]" if decimal == "." else "[.' ]"
+    grouped = plain.str.contains(rf"^[-+]?[1-9]\d{{0,2}}({group}\d{{3}})+([{decimal}]\d*)?$").fill_null(False)
+    plain = plain.str.replace_all(group, "").zip_with(grouped, plain).str.replace(",", ".", literal=True)
     values = plain.cast(pl.Float64, strict=False)
     if len(bad := (values.is_null() & ~blank).arg_true()):
         raise InputError(
-            f"{where(bad[0])}: {texts[bad[0]][:40]!r} is not a number like {'12,5' if mark == ',' else '12.5'}; "
-            "if it stands for no reading, name it with --missing"
+            f"{where(bad[0])}: {texts[bad[0]][:40]!r} is not a number; if it means no reading, give it to --missing"
         )
     return values
-
-
-def _decimal_mark(texts: pl.Series, usual: str | None, where: Callable[[int], str]) -> str:
-    def votes(mark: str) -> int:
-        could_group = texts.str.contains(rf"^[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+$")
-        return int((texts.str.contains(rf"[{mark}]\d+([eE][-+]?\d+)?$") & ~could_group).sum())
-
-    commas = texts.str.contains(r"\d,\d").arg_true()
-    if not len(commas):
-        return "."
-    if votes(",") != votes("."):
-        return max(".,", key=votes)
-    if usual is None:
-        raise InputError(
-            f"{where(commas[0])}: the comma in {texts[commas[0]]!r} could mark decimals or thousands; "
-            "give --decimal , or --decimal ."
-        )
-    return usual

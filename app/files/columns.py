@@ -13,8 +13,8 @@ from typing import NamedTuple
 import polars as pl
 
 from lagrules.files.cells import holds_numbers
-from lagrules.files.headers import DATE, find, key, listed, match, names_time
-from lagrules.files.tables import Table
+from lagrules.files.headers import DATE, find, key, listed, match
+from lagrules.files.tables import FRAME, STANDARD_INPUT, Table
 from lagrules.models.errors import InputError
 from lagrules.models.layout import Layout
 from lagrules.models.settings import Settings
@@ -28,9 +28,13 @@ _MEASURES = (STATE, "speed", "velocity", "vmed", "occupancy", "occ", "ocupacion"
 _SENSOR = re.compile(
     r"(sensor|station|detector|vds|site|device|loop|segment|link|location|tmc)(id|name|code|no)?|id(elem)?"
 )
-_QUALITY = re.compile(r"(^|_)(observed|quality)(_|$)")
+_QUALITY = re.compile(r"^((pct|percent|data)_)?(observed|quality)(_(index|flag|score|pct))?$")
 _LANE = re.compile(r"lane(id|no|number)?")
-_BOOKKEEPING = re.compile(r"(^|_)(id|version|points|index|intervall?|remarks?|notes?|comments?|unnamed_\d+)$")
+_BOOKKEEPING = re.compile(r"_(id|version)$|^(index|lane_points|intervall?|remarks?|notes?|comments?|unnamed_\d+)$")
+_TIME = re.compile(
+    r"(start|end|local|utc|unix|event|meta|measurement)?(time|timestamp|date|datetime|ts|t|ticks?|epoch|day|month)"
+    r"(utc|local|ms|s|seconds)?"
+)
 _INDEX = re.compile(r"column_\d+")
 _CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$", re.IGNORECASE)
 _DATE_IN_NAME = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d[-_.]?[0-3]\d|[-_.][01]\d)(?!\d)")
@@ -66,6 +70,8 @@ class Plan:
 
 def stem(table: Table) -> str:
     """A file's name without its folder, its endings and any date."""
+    if table.name in (FRAME, STANDARD_INPUT):
+        return "sensor"
     name = re.sub(r"(\.[A-Za-z]\w{0,6})?(\.gz)?$", "", PurePath(table.name).name, count=1)
     return _DATE_IN_NAME.sub("", name).strip("-_. ") or "sensor"
 
@@ -81,7 +87,11 @@ def plan_of(table: Table, request: Request) -> Plan:
         found += sorted((c for c in free if pattern.fullmatch(key(c).replace("_", ""))), key=lambda c: key(c) == "id")
         return found[:1]
 
-    time = [find(name, columns, table.name, "--time-column") for name in layout.time_column] or _time_columns(table)
+    time = (
+        [find(name, columns, table.name, "--time-column") for name in layout.time_column]
+        or [c for c in columns if c == request.fields.get("time")]
+        or _time_columns(table)
+    )
     sensor = role(layout.sensor_column, "sensor", _SENSOR)
     lane = role([layout.lane_column] if layout.lane_column else [], "lane", _LANE)
     result = Plan(table, time, sensor, lane[0] if lane else None)
@@ -127,7 +137,9 @@ def _time_columns(table: Table) -> list[str]:
         if part not in by_key:
             break
         parts.append(by_key[part])
-    return parts or [column for column in head.columns if names_time(column)][:1]
+    named = [column for column in head.columns if _TIME.fullmatch(key(column).replace("_", ""))]
+    named = [column for column in named if column not in samples or re.search(r"\d|^$", "".join(samples[column]))]
+    return parts or list(dict.fromkeys([*named[:1], *clocks[:1]]))
 
 
 def _quality_column(table: Table, columns: list[str], request: Request) -> str | None:
@@ -144,9 +156,7 @@ def _series(plan: Plan, columns: list[str], request: Request) -> list[Series]:
     named = [] if plan.sensor else _named(columns, [*request.settings.sensors, *lanes])
     if named:
         return _of_file(plan, of_file, named, request)
-    if len(request.settings.sensors) == 1 and site in ("standard input", "the frame", "sensor"):
-        site = request.settings.sensors[0]
-    sensor = None if plan.sensor else site
+    sensor = None if plan.sensor else request.layout.sensor_name or site
     found: list[Series] = []
     for measure, name in wanted.items():
         matches = [column for column in match(name, table.frame.columns) if column in columns]

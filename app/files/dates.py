@@ -91,6 +91,8 @@ class TimeColumn:
     @cached_property
     def _fields(self) -> pl.DataFrame:
         text = self._cells.str.normalize("NFKC").str.to_uppercase().str.replace_all(r"\s+", " ")
+        text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)([T ])", "$1-$2-$3$4")
+        text = text.str.replace(r"(\d[T ]\d\d)(\d\d)(\d\d)(Z?)$", "$1:$2:$3$4")
         a, b = pl.col("a"), pl.col("b")
         months = {name: str(number) for number, name in enumerate(_MONTHS, 1)}
         return (

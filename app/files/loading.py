@@ -12,7 +12,7 @@ from lagrules.files.adjacency import read_adjacency
 from lagrules.files.columns import STATE, Plan, Request, plan_of
 from lagrules.files.fitting import fit_cuts, infer_period
 from lagrules.files.headers import counted, key, listed
-from lagrules.files.merging import AbsentError, merge, renumbered
+from lagrules.files.merging import AbsentError, merge, note_lookalikes, renumbered
 from lagrules.files.parts import Parts
 from lagrules.files.tables import Source, Table, read_table
 from lagrules.mining.alignment import align
@@ -186,6 +186,7 @@ class _Job:
                 f"{source}: {len(states):,} different texts ({listed(list(states), 3)}) are more than the limit of "
                 f"{MAX_STATES:,} states; choose columns with --measure or --sensors"
             )
+        note_lookalikes([state for state in states if len(state) > 1], "states", self._notes)
         return replace(readings, measures=(), states=tuple(states))
 
     def _without_silent(self, readings: Readings) -> Readings:

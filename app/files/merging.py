@@ -1,5 +1,6 @@
 """The readings of several tables as one set: measures side by side, poor readings masked, and lanes combined."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -59,6 +60,16 @@ def renumbered(readings: Readings, sensors: tuple[str, ...]) -> Readings:
     return readings[readings.sensor >= 0] if (table < 0).any() else readings
 
 
+def note_lookalikes(names: Sequence[str], kind: str, notes: list[str]) -> None:
+    """Names that differ only in letter case or a full stop stay apart, as they would on a topic, but may be slips."""
+    first: dict[str, str] = {}
+    for name in names:
+        twin = first.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if twin != name:
+            notes.append(f"Took {twin!r} and {name!r} as different {kind}")
+            return
+
+
 def _name_measures(plans: Sequence[Plan], parts: list[Readings]) -> list[Readings]:
     """Files that do not say what they measure hold the same thing, unless they cover the same sensors and times."""
     unnamed = [index for index, part in enumerate(parts) if UNNAMED in part.measures]
@@ -82,6 +93,7 @@ def _chosen(found: list[str], wanted: tuple[str, ...], notes: list[str]) -> tupl
     sensors = wanted or tuple(found)
     if wanted and set(wanted).isdisjoint(found):
         raise AbsentError(f"the data has none of the sensors {listed(wanted)}; it has {listed(found)}")
+    note_lookalikes(sensors, "sensors", notes)
     if others := sorted(set(found) - set(sensors), key=natural_order):
         notes.append(f"Left out {counted(len(others), 'sensor')} not asked for: {listed(others)}")
     if len(sensors) > MAX_SENSORS:
@@ -115,11 +127,13 @@ def _side_by_side(parts: list[Readings], request: Request, notes: list[str]) -> 
 
 
 def _once_each(readings: Readings, notes: list[str]) -> Readings:
-    total = len(readings)
-    if (blank := readings.blank).any():
-        readings = readings[~blank]
-        what = " and ".join(measure for measure in readings.measures if measure != QUALITY) or "quality"
-        notes.append(f"{total - len(readings):,} of {total:,} readings of {what} are empty or marked as missing")
+    what = " and ".join(readings.measures).replace(QUALITY, "quality")
+    gaps = np.isnan(readings.values).sum(axis=0).tolist()
+    for measure, count in zip(readings.measures, gaps, strict=True):
+        if count and measure != QUALITY:
+            notes.append(f"No {measure} in {count:,} of {len(readings):,} cells: empty, or marked as missing")
+    if all(gaps):
+        readings = readings[~readings.blank]
     if _plainly_distinct(readings):
         return readings
     kept, conflicts = first_values(readings)
@@ -134,11 +148,11 @@ def _once_each(readings: Readings, notes: list[str]) -> Readings:
                 "--time-column"
             )
         notes.append(
-            f"Left out {counted(len(conflicts), 'reading')} in conflict with an earlier one, such as {example} "
+            f"Left out {counted(len(conflicts), 'reading')} of {what} in conflict with an earlier one, such as {example} "
             "(if the clocks went back then, give --timezone)"
         )
     if repeats := len(readings) - len(kept) - len(conflicts):
-        notes.append(f"Left out {counted(repeats, 'exact repeat')}")
+        notes.append(f"Left out {counted(repeats, 'exact repeat')} of {what}")
     return readings if len(kept) == len(readings) else readings[np.sort(kept)]
 
 

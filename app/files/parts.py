@@ -1,15 +1,15 @@
 """The readings of each table, before they are put together."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lagrules.files.cells import distinct, holds_numbers, numbers
+from lagrules.files.cells import decimal_mark, distinct, holds_numbers, numbers
 from lagrules.files.columns import QUALITY, STATE, Plan, Request, Series
 from lagrules.files.dates import NO_TIME, TimeColumn, Times, settle_order, unfold
 from lagrules.files.headers import counted
@@ -17,9 +17,8 @@ from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import InputError
 from lagrules.models.readings import Readings
 
-LANE = "\0"
+LANE = "\0lane "
 """Parts a station's name from its lane's, until lanes are combined."""
-_USUAL_DECIMAL = {",": ".", ";": ","}
 
 
 class Parts:
@@ -87,12 +86,14 @@ class Parts:
         values = np.empty((len(measures), len(time_ms), len(owners)))
         if len(plan.series) < len(measures) * len(owners):
             values.fill(np.nan)
+        columns = table.frame[list(dict.fromkeys(series.column for series in plan.series))].get_columns()
+        decimal = cache(lambda: self._request.layout.decimal or decimal_mark(columns, table.separator, table.name))
         for index, measure in enumerate(measures):
             series = [series for series in plan.series if series.measure == measure]
-            block = self._values(plan, series, rows).reshape(len(series), -1)
+            block = self._values(plan, series, rows, decimal).reshape(len(series), len(time_ms))
             values[index][:, [place[one.sensor] for one in series] if len(owners) > 1 else slice(None)] = block.T
-        if table.frame.is_empty() or not len(time_ms):
-            self._notes.append(f"{table.name} has no readings")
+        if not len(time_ms):
+            self._notes.append(f"{table.name} has no rows of readings")
         if plan.sensor:
             sensors = tuple(names)
         else:
@@ -118,7 +119,9 @@ class Parts:
             first = "" if skipped else f", from row {table.first_row + lost[0]}"
             self._notes.append(f"{table.name}: left out {counted(len(lost) - skipped, 'row')} without {what}{first}")
 
-    def _values(self, plan: Plan, series: list[Series], rows: NDArray[np.intp] | None) -> NDArray[np.float64]:
+    def _values(
+        self, plan: Plan, series: list[Series], rows: NDArray[np.intp] | None, decimal: Callable[[], str]
+    ) -> NDArray[np.float64]:
         """The values of columns of one measure, one column after the other."""
         table, request, measure = plan.table, self._request, series[0].measure
         columns = [table.frame[one.column] if rows is None else table.frame[one.column].gather(rows) for one in series]
@@ -136,10 +139,9 @@ class Parts:
         missing = request.settings.missing
         as_states = request.layout.as_states or measure == STATE
         if measure != QUALITY and not as_states and not request.settings.states:
-            kinds = Counter(holds_numbers(column, missing) for column in columns[:50])
-            as_states = kinds[False] > 0
+            as_states = any(holds_numbers(column, missing) is False for column in columns[:50])
         if measure == QUALITY or not as_states:
-            return numbers(cells, missing, request.layout.decimal, _USUAL_DECIMAL.get(table.separator or ""), where)
+            return numbers(cells, missing, decimal(), where)
         texts, codes = distinct(cells)
         name_of = {text: name for name, members in request.settings.names.items() for text in members}
         void = {"", *(f"{marker:g}" if isinstance(marker, float) else marker for marker in missing)}

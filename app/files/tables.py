@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pandas.DataFrame"
 Keep: TypeAlias = Callable[[list[str]], Sequence[str]]
 
+FRAME, STANDARD_INPUT = "the frame", "standard input"
 _BLOCK_BYTES = 16 << 20
 _BATCH_ROWS = 250_000
 _HEAD_BYTES = 1 << 20
@@ -62,9 +63,9 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
     """As `read_table`, in one or more batches of bounded size. A workbook is one batch."""
     options = options or TableOptions()
     if not isinstance(source, str | os.PathLike):
-        yield Table("the frame", _kept(_from_frame(source), keep), first_row=0)
+        yield Table(FRAME, _kept(_from_frame(source), keep), first_row=0)
         return
-    name = "standard input" if source == "-" else os.fspath(source)
+    name = STANDARD_INPUT if source == "-" else os.fspath(source)
     with opened(source) as stream:
         head = stream.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
         if not head.strip():
@@ -77,9 +78,7 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
         elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             yield _from_workbook(name, head + stream.read(), options, keep)
         elif head.lstrip().startswith(b"{"):
-            blocks = (block for block in _blocks(head, stream, quoted=False) if block.strip())
-            records = (pl.read_ndjson(block, infer_schema_length=None) for block in blocks)
-            yield from _numbered(Table(name, pl.DataFrame()), records, keep)
+            yield from _numbered(Table(name, pl.DataFrame()), _from_json_lines(name, head, stream), keep)
         elif head.lstrip().startswith(b"[") and head.lstrip()[1:].lstrip().startswith(b"{"):
             yield Table(name, _kept(pl.read_json(head + stream.read(), infer_schema_length=None), keep))
         else:
@@ -89,7 +88,7 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
     """The bytes of a file or of standard input, unzipped, with any failure to read them as an `InputError`."""
-    name = "standard input" if path == "-" else os.fspath(path)
+    name = STANDARD_INPUT if path == "-" else os.fspath(path)
     try:
         with ExitStack() as stack:
             stream: Any = sys.stdin.buffer if path == "-" else stack.enter_context(Path(path).expanduser().open("rb"))
@@ -100,8 +99,6 @@ def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
             reason = "the text is not UTF-8; save it as CSV UTF-8"
         elif "malformed" in reason or "could not parse" in reason:
             reason = 'a quotation mark (") is not closed, or stands inside a cell that is not quoted'
-        elif "TapeError" in reason or "at character" in reason:
-            reason = f"not JSON Lines, which has one whole object on each line ({reason})"
         raise InputError(f"{name}: {reason}") from None
 
 
@@ -130,6 +127,25 @@ def _numbered(empty: Table, frames: Iterator[pl.DataFrame], keep: Keep | None) -
     for frame in chain([next(frames, empty.frame)], frames):
         yield replace(empty, frame=_kept(frame, keep), first_row=row)
         row += len(frame)
+
+
+def _from_json_lines(name: str, head: bytes, stream: IO[bytes]) -> Iterator[pl.DataFrame]:
+    import msgspec
+
+    lines_before = 0
+    for block in _blocks(head, stream, quoted=False):
+        try:
+            if block.strip():
+                yield pl.read_ndjson(block, infer_schema_length=None)
+        except pl.exceptions.PolarsError:
+            # Polars does not say which line is at fault.
+            for number, line in enumerate(block.split(b"\n"), lines_before + 1):
+                try:
+                    msgspec.json.decode(line.strip() or b"{}", type=dict)
+                except msgspec.DecodeError as error:
+                    raise InputError(f"{name}, line {number}: expected one JSON object a line: {error}") from None
+            raise
+        lines_before += block.count(b"\n")
 
 
 def _from_workbook(name: str, content: bytes, options: TableOptions, keep: Keep | None) -> Table:

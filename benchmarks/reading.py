@@ -1,0 +1,51 @@
+"""Loading a long CSV file of ten million rows, beside `polars.read_csv` with date parsing."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from benchmarks.timing import measure, print_table
+from lagrules.files.loading import load
+
+_SENSORS = 500
+
+
+def readings(rows: int) -> pl.DataFrame:
+    tick, sensor = np.divmod(np.arange(rows), _SENSORS)
+    return pl.DataFrame(
+        {
+            "time": pl.Series(1_700_000_100_000 + tick * 300_000).cast(pl.Datetime("ms")),
+            "sensor": pl.Series([f"S{number:04}" for number in range(_SENSORS)]).gather(sensor),
+            "speed": np.random.default_rng(0).normal(60, 12, rows).round(1),
+        }
+    )
+
+
+def main(rows: int = 10_000_000) -> None:
+    results = []
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "speed.csv")
+        # Polars parses times with a "T" far more quickly than those with a space.
+        for order, keys, mark in (
+            ("time", ["time"], "T"),
+            ("sensor", ["sensor", "time"], "T"),
+            ("time", ["time"], " "),
+        ):
+            readings(rows).sort(keys, maintain_order=True).write_csv(path, datetime_format=f"%Y-%m-%d{mark}%H:%M:%S")
+            peer = measure(lambda: len(pl.read_csv(path, try_parse_dates=True)))
+            for cuts in ([45, 58], None):
+                ours = measure(partial(lambda cuts: len(load(path, cuts=cuts).readings), cuts), warm_up=False)
+                assert ours.result == peer.result == rows
+                case = f"By {order}, {mark!r} in times, cuts {'given' if cuts else 'fitted'}"
+                ratios = ours.seconds / peer.seconds, ours.cpu_seconds / peer.cpu_seconds
+                results.append((case, ours.seconds, peer.seconds, *ratios))
+    header = ["Rows in order", "lagrules, s", "polars.read_csv, s", "Times as long", "By CPU time"]
+    print_table(f"From {rows:,} rows of CSV to checked readings, step and cuts (target: at most 2)", header, results)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
