@@ -36,11 +36,7 @@ def frequent_episodes(
     >>> frequent_episodes(pl.DataFrame({"door": ["open", "shut", "open", "shut"]}), 2, min_support=0.5).row(1)
     ([[{'sensor': 'door', 'state': 'open'}], [{'sensor': 'door', 'state': 'shut'}]], 2)
     """
-    loaded = _load(data, options)
-    events, window = loaded.events, loaded.settings.window_ticks
-    if window is not None and len(events):
-        events = events.between(int(events.ticks[-1]) - window + 1, int(events.ticks[-1]))
-    return episodes.frequent_episodes(events, time_bound, min_support, max_items)
+    return episodes.frequent_episodes(_load(data, options).windowed, time_bound, min_support, max_items)
 
 
 def occurrences(data: Data, rule: Mapping[str, Any] | pl.DataFrame, **options: Any) -> pl.DataFrame:

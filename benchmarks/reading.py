@@ -29,21 +29,24 @@ def main(rows: int = 10_000_000) -> None:
     results = []
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "speed.csv")
-        # Polars parses times with a "T" far more quickly than those with a space.
-        for order, keys, mark in (
-            ("time", ["time"], "T"),
-            ("sensor", ["sensor", "time"], "T"),
-            ("time", ["time"], " "),
-        ):
-            readings(rows).sort(keys, maintain_order=True).write_csv(path, datetime_format=f"%Y-%m-%d{mark}%H:%M:%S")
-            peer = measure(lambda: len(pl.read_csv(path, try_parse_dates=True)))
+        for order, keys in (("time", ["time"]), ("sensor", ["sensor", "time"])):
+            readings(rows).sort(keys, maintain_order=True).write_csv(path, datetime_format="%Y-%m-%dT%H:%M:%S")
+            peer = measure(lambda: len(pl.read_csv(path, try_parse_dates=True)), repeats=2, warm_up=False)
+            floor = measure(lambda: len(pl.read_csv(path)))
             for cuts in ([45, 58], None):
                 ours = measure(partial(lambda cuts: len(load(path, cuts=cuts).readings), cuts), warm_up=False)
                 assert ours.result == peer.result == rows
-                case = f"By {order}, {mark!r} in times, cuts {'given' if cuts else 'fitted'}"
+                case = f"By {order}, cuts {'given' if cuts else 'fitted'}"
                 ratios = ours.seconds / peer.seconds, ours.cpu_seconds / peer.cpu_seconds
-                results.append((case, ours.seconds, peer.seconds, *ratios))
-    header = ["Rows in order", "lagrules, s", "polars.read_csv, s", "Times as long", "By CPU time"]
+                results.append((case, ours.seconds, peer.seconds, *ratios, floor.seconds))
+    header = [
+        "Rows in order",
+        "lagrules, s",
+        "polars.read_csv, s",
+        "Times as long",
+        "By CPU time",
+        "Dates left as text, s",
+    ]
     print_table(f"From {rows:,} rows of CSV to checked readings, step and cuts (target: at most 2)", header, results)
 
 

@@ -31,6 +31,8 @@ def epoch_ms(times: pl.Series, timezone: str = "UTC", time_format: str | None = 
         return pl.Series(times.name, [None] * len(times), pl.Int64)
     text = times.cast(pl.String).str.strip_chars()
     patterns = (*([time_format] if time_format and time_format != "%s" else []), *_WITH_OFFSET, *_LOCAL)
+    if patterns[0] != time_format:
+        text = text.str.to_uppercase()  # RFC 3339 allows "t" and "z".
     result = _from_pattern(text, patterns[0], timezone, later)
     for pattern in (*patterns[1:], None):
         if result.null_count() == text.null_count():

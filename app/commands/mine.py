@@ -1,30 +1,42 @@
 """`lagrules mine`: rules from files."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from lagrules.models.layout import ClassOptions, Layout
 from lagrules.models.settings import Settings
 from lagrules.terminal.notes import note, progress
-from lagrules.terminal.options import ConfigOption, Files, FormatOption, GroupOption, with_options
+from lagrules.terminal.options import ConfigOption, Files, FormatOption, GroupOption, check_output, with_options
 
 if TYPE_CHECKING:
     import polars as pl
 
+    from lagrules.files.loading import Loaded
+    from lagrules.mining.summary import Mined
+
 
 @with_options(ClassOptions, Settings, Layout)
 def command(
-    files: Files, format: FormatOption = "table", config: ConfigOption = None, group: GroupOption = None, **options: Any
+    files: Files,
+    format: FormatOption = "table",
+    config: ConfigOption = None,
+    group: GroupOption = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write an HTML report to this file.")] = None,
+    **options: Any,
 ) -> None:
     """Find rules in files of readings, with no Kafka.
 
     \b
     Examples:
       lagrules mine speed.csv
-      lagrules mine speed.csv --cuts 45,58 --labels congested,slow,free --targets congested
+      lagrules mine speed.csv --cuts 45,58 --labels congested,slow,free --targets congested --report rules.html
       lagrules mine flow.csv occupancy.csv --cuts occupancy=0.1,0.15 --timezone America/Los_Angeles
       lagrules mine stations.csv.gz --measure speed --step 15m --missing -1 --format jsonl
     """
+    check_output("--report", report, config, *files)
     with progress("Reading"):
         from lagrules.api import mined
         from lagrules.files.headers import counted
@@ -37,15 +49,28 @@ def command(
     with progress("Mining rules") as advance:
         result = mined(loaded)
 
-        def frames() -> Iterator["pl.DataFrame"]:
+        def found() -> Iterator["pl.DataFrame"]:
             for rules in result.rules:
                 yield rule_frame(rules, loaded.settings.grid)
                 advance(len(rules))
 
-        count = print_rules(frames(), format)
+        frames: Iterable[pl.DataFrame] = found()
+        if report:
+            # The report comes first, since a closed pipe ends the program.
+            frames = _reported(report, list(frames), loaded, result)
+        count = print_rules(frames, format)
     if count:
         note(f"Found {counted(count, 'rule')}")
     elif loaded.settings.all:
         note("Found no rule; try a lower --min-support or --min-confidence")
     else:
         note("Found no rule that says more than a sensor's own history does; try more data, other --cuts, or --all")
+
+
+def _reported(path: Path, frames: list["pl.DataFrame"], loaded: "Loaded", result: "Mined") -> list["pl.DataFrame"]:
+    import polars as pl
+
+    from lagrules.dashboard.report import write_report
+
+    write_report(path, loaded.windowed, loaded.settings, pl.concat(frames, rechunk=False), result.forecaster)
+    return frames

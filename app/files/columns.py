@@ -13,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from lagrules.files.cells import holds_numbers
-from lagrules.files.headers import DATE, find, key, listed, match
+from lagrules.files.headers import DATE, find, key, listed, match, no_column
 from lagrules.files.tables import FRAME, STANDARD_INPUT, Table
 from lagrules.models.errors import InputError
 from lagrules.models.layout import Layout
@@ -38,6 +38,10 @@ _TIME = re.compile(
 _INDEX = re.compile(r"column_\d+")
 _CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$", re.IGNORECASE)
 _DATE_IN_NAME = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d[-_.]?[0-3]\d|[-_.][01]\d)(?!\d)")
+
+
+class AbsentError(InputError):
+    """The data has nothing for the sensors or measures that were asked for."""
 
 
 class Series(NamedTuple):
@@ -153,7 +157,8 @@ def _series(plan: Plan, columns: list[str], request: Request) -> list[Series]:
     table, wanted = plan.table, request.measures
     of_file, site = _file_name(table, request)
     lanes = [lane for lanes in request.layout.stations.values() for lane in lanes]
-    named = [] if plan.sensor else _named(columns, [*request.settings.sensors, *lanes])
+    asked = request.settings.sensors
+    named = _named(columns, [*asked, *lanes]) if asked and not plan.sensor else []
     if named:
         return _of_file(plan, of_file, named, request)
     sensor = None if plan.sensor else request.layout.sensor_name or site
@@ -177,12 +182,13 @@ def _series(plan: Plan, columns: list[str], request: Request) -> list[Series]:
     if wanted:
         if single.keys() - wanted.keys() and of_file:
             return _of_file(plan, of_file, [], request)
-        find(next(iter(wanted.values())), columns, table.name, "--measure")
+        raise AbsentError(no_column(next(iter(wanted.values())), columns, table.name, "--measure"))
     if not single:
         raise InputError(f"{table.name}: say with --measure which to mine of {listed(values or columns, 15)}")
     chosen = [word for word in request.likely if word in single] or list(single)[:1]
     if len(values) > len(chosen):
-        plan.notes.append(f"{table.name}: took {listed([single[word] for word in chosen])} to mine (--measure)")
+        others = "--measure" if plan.sensor else "--measure; or --sensors, to take columns as sensors"
+        plan.notes.append(f"{table.name}: took {listed([single[word] for word in chosen])} to mine ({others})")
     return [Series(single[word], word, sensor) for word in chosen]
 
 
@@ -237,7 +243,7 @@ def _of_file(plan: Plan, measure: str, columns: Sequence[tuple[str, str | None]]
             plan.notes.append(f"{name}: left out, as it holds {measure} and not {' or '.join(wanted)}")
             return []
         if len(wanted) > 1:
-            raise InputError(f"{name}: neither its name nor a column says which of {listed(wanted)} it holds")
+            raise AbsentError(f"{name}: neither its name nor a column says which of {listed(wanted)} it holds")
         measure = wanted[0]
     if not columns:
         raise InputError(f"{name} has no readings; its columns are {listed(plan.table.frame.columns, 15)}")

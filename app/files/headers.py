@@ -47,10 +47,14 @@ def find(name: str, columns: Sequence[str], source: str, option: str) -> str:
     if len(found) > 1:
         raise InputError(f"{source}: {option} {name!r} could be any of {listed(found)}")
     if not found:
-        close = get_close_matches(name, columns, n=1)
-        hint = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(columns, 15)}"
-        raise InputError(f"{source}: {option} {name!r} is not a column; {hint}")
+        raise InputError(no_column(name, columns, source, option))
     return found[0]
+
+
+def no_column(name: str, columns: Sequence[str], source: str, option: str) -> str:
+    close = get_close_matches(name, columns, n=1)
+    hint = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(columns, 15)}"
+    return f"{source}: {option} {name!r} is not a column; {hint}"
 
 
 def listed(names: Sequence[str], most: int = 6) -> str:

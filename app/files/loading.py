@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lagrules.files.adjacency import read_adjacency
-from lagrules.files.columns import STATE, Plan, Request, plan_of
+from lagrules.files.columns import QUALITY, STATE, AbsentError, Plan, Request, plan_of
 from lagrules.files.fitting import fit_cuts, infer_period
 from lagrules.files.headers import counted, key, listed
-from lagrules.files.merging import AbsentError, merge, note_lookalikes, renumbered
+from lagrules.files.merging import merge, note_lookalikes, renumbered
 from lagrules.files.parts import Parts
 from lagrules.files.tables import Source, Table, read_table
 from lagrules.mining.alignment import align
@@ -51,6 +51,14 @@ class Loaded:
     @cached_property
     def events(self) -> Events:
         return align(self.readings, self.settings)
+
+    @property
+    def windowed(self) -> Events:
+        """The events in the window that ends at the last of them."""
+        events, window = self.events, self.settings.window_ticks
+        if window is None or not len(events):
+            return events
+        return events.between(int(events.ticks[-1]) - window + 1, int(events.ticks[-1]))
 
 
 def load(
@@ -170,6 +178,11 @@ class _Job:
             raise InputError(
                 f"{long.table.name}: {long.sensor[0]} names sensors, but no column holds times (--time-column)"
             )
+        quality = request.layout.quality_column
+        if quality and request.settings.min_quality is None:
+            raise ConfigError("--quality-column needs --min-quality, below which readings are masked")
+        if quality and not any(series.measure == QUALITY for plan in plans for series in plan.series):
+            raise InputError(f"--quality-column {quality!r} is neither a column nor one of the files")
         self._notes += [note for plan in plans for note in (*plan.table.notes, *plan.notes)]
         if not (plans := [plan for plan in plans if plan.series]):
             raise AbsentError("; ".join(self._notes))
@@ -223,7 +236,7 @@ class _Job:
     def _summary(self, readings: Readings, settings: Settings, period: Span | None) -> str:
         grid = settings.grid
         first, last = grid.labels(grid.tick_of([readings.time_ms.min(), readings.time_ms.max()]))
-        what = " and ".join(readings.measures) or counted(len(readings.states), "state")
+        what = ", ".join(readings.measures) or counted(len(readings.states), "state")
         step = f"step {grid.step}" if grid.timed else "no times, so ticks are counted"
         if grid.timed and self.options.step is None:
             step += " (inferred)"

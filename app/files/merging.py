@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 import polars as pl
 
-from lagrules.files.columns import COUNTS, QUALITY, UNNAMED, Plan, Request, stem
+from lagrules.files.columns import COUNTS, QUALITY, UNNAMED, AbsentError, Plan, Request, stem
 from lagrules.files.headers import counted, key, listed
 from lagrules.files.parts import LANE, natural_order
 from lagrules.mining.alignment import first_values
@@ -21,10 +21,6 @@ from lagrules.models.spans import Span
 _MOST_CONFLICTS = 0.25
 _SENSOR, _TIME = "@sensor", "@time"
 _RESERVED = ("@time", "@day")
-
-
-class AbsentError(InputError):
-    """The data has nothing for the sensors or measures that were asked for."""
 
 
 def merge(plans: Sequence[Plan], parts: list[Readings], request: Request, notes: list[str]) -> Readings:
@@ -112,7 +108,7 @@ def _side_by_side(parts: list[Readings], request: Request, notes: list[str]) -> 
         by_measures.setdefault(part.measures, []).append(part)
     found = list(dict.fromkeys(measure for measures in by_measures for measure in measures))
     if lacking := [measure for measure in request.measures if measure not in found]:
-        raise InputError(f"no file or column holds the measure {listed(lacking)}; the data has {listed(found)}")
+        raise AbsentError(f"no file or column holds the measure {listed(lacking)}; the data has {listed(found)}")
     measures = (*(request.measures or (name for name in found if name != QUALITY)), *([QUALITY] * (QUALITY in found)))
     sets = [_once_each(Readings.concat(same) if same[1:] else same[0], notes) for same in by_measures.values()]
     if len(sets) == 1 and sets[0].measures == measures:
@@ -127,7 +123,7 @@ def _side_by_side(parts: list[Readings], request: Request, notes: list[str]) -> 
 
 
 def _once_each(readings: Readings, notes: list[str]) -> Readings:
-    what = " and ".join(readings.measures).replace(QUALITY, "quality")
+    what = ", ".join(readings.measures).replace(QUALITY, "quality")
     gaps = np.isnan(readings.values).sum(axis=0).tolist()
     for measure, count in zip(readings.measures, gaps, strict=True):
         if count and measure != QUALITY:
@@ -148,8 +144,8 @@ def _once_each(readings: Readings, notes: list[str]) -> Readings:
                 "--time-column"
             )
         notes.append(
-            f"Left out {counted(len(conflicts), 'reading')} of {what} in conflict with an earlier one, such as {example} "
-            "(if the clocks went back then, give --timezone)"
+            f"Left out {counted(len(conflicts), 'reading')} of {what} in conflict with an earlier one, "
+            f"such as {example} (if the clocks went back then, give --timezone)"
         )
     if repeats := len(readings) - len(kept) - len(conflicts):
         notes.append(f"Left out {counted(repeats, 'exact repeat')} of {what}")

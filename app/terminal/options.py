@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
+from lagrules.models.errors import ConfigError
 from lagrules.models.options import Options
 from lagrules.models.spans import Span
 
@@ -24,7 +25,8 @@ ConfigOption = Annotated[Path | None, typer.Option("--config", help="Take the se
 GroupOption = Annotated[str | None, typer.Option("--group", help="The group, where the configuration has several.")]
 
 Command = Callable[..., None]
-_METAVARS = {int: "N", float: "X", Span: "SPAN", Path: "FILE", tuple: "A,B", dict: "[NAME=]A,B"}
+_METAVARS = {int: "N", float: "X", Span: "SPAN", Path: "FILE", tuple: "A,B", dict: "NAME=A,B"}
+_NAMED_METAVARS = {"adjacency": "FILE", "cuts": "[MEASURE=]X,Y", "labels": "[MEASURE=]A,B"}
 
 
 def with_options(*models: type[Options], skip: Collection[str] = ()) -> Callable[[Command], Command]:
@@ -51,6 +53,14 @@ def with_options(*models: type[Options], skip: Collection[str] = ()) -> Callable
         return run
 
     return decorate
+
+
+def check_output(option: str, path: Path | None, *inputs: str | Path | None) -> None:
+    """Refuse, before any work is done, to write over an input or into a folder that is not there."""
+    if path and not path.parent.is_dir():
+        raise ConfigError(f"{option} {path}: there is no folder {path.parent}")
+    if path and path.exists() and any(name and Path(name).exists() and path.samefile(name) for name in inputs):
+        raise ConfigError(f"{option} {path} would overwrite an input; choose another file")
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:
@@ -82,7 +92,7 @@ def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
         annotation: Any = Annotated[bool | None, typer.Option(f"--{flag}/--no-{flag}", help=text, show_default=False)]
     else:
         choices = get_args(next(_alternatives(field.annotation))) if kind is Literal else ()
-        metavar = "|".join(map(str, choices)) or _METAVARS.get(kind, "TEXT")
+        metavar = "|".join(map(str, choices)) or _NAMED_METAVARS.get(name) or _METAVARS.get(kind, "TEXT")
         option = typer.Option(f"--{flag}", help=text, metavar=metavar, show_default=False)
         annotation = Annotated[list[str] | None, option] if kind in (tuple, dict) else Annotated[str | None, option]
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
