@@ -52,9 +52,9 @@ class FlowDecoder:
 
         fields = section.items or (ITEMS, *FLOW_FIELDS)
         cells = {field: column for field in fields if (column := self._cells(documents, field)).count()}
-        values = item_values(cells, section)
+        values = item_values(cells, section, pl.String())
         bare = np.ones(len(end), np.bool_)
-        for column in cells.values():
+        for column in values:
             bare &= column.is_null().to_numpy()
         reject(pl.Series(bare), Reason.INVALID, f"it has none of the fields {', '.join(fields)}")
         payload = start.fill_null(0).to_numpy(), end.fill_null(0).to_numpy(), values.to_dict(as_series=False), dated
@@ -96,6 +96,4 @@ def _text(value: object) -> str | None:
         return value.isoformat()
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
     return str(value) if isinstance(value, str | int | float) else None

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 import polars as pl
@@ -12,7 +11,7 @@ from lagrules.files.tables import Source
 from lagrules.flows.reading import FlowReader
 from lagrules.mining.flows.history import History
 from lagrules.mining.flows.intervals import FOREVER, Tally
-from lagrules.mining.flows.records import categories, read_times
+from lagrules.mining.flows.records import read_times
 from lagrules.models.config import Config
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.flows import FlowOptions, FlowQuery
@@ -58,7 +57,6 @@ class FlowSearch:
             raise ConfigError(f"from ({query.from_}) is after to ({query.to})")
         self.tally, self._history = Tally(query, from_ms, to_ms), History(query, query.itemsets)
         self._read = self._counted = 0
-        compact = categories()
         for flows in self._reader.read(data if isinstance(data, list | tuple) else [data]):
             if not self._reader.timed and (query.window or query.max_span or any(bounds.values())):
                 raise InputError("the records have no times, so window, max_span, from and to cannot apply")
@@ -67,7 +65,7 @@ class FlowSearch:
                     like = "a date and time such as '2020-02-25 08:30'" if flows.dated else "a plain number"
                     raise ConfigError(f"{name} must be {like}, as the times of the flows are")
             self._read += len(flows)
-            self._counted += self.tally.add(replace(flows, values=flows.values.cast(compact)))
+            self._counted += self.tally.add(flows)
             if advance:
                 advance(len(flows))
 

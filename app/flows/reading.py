@@ -12,7 +12,7 @@ from lagrules.files.headers import counted, listed
 from lagrules.files.tables import Source, Table, opened, read_batches
 from lagrules.flows.columns import locate_fields
 from lagrules.mining.flows.intervals import MAX_WINDOWS_A_FLOW, extents, too_long
-from lagrules.mining.flows.records import Flows, item_values, read_durations, read_times
+from lagrules.mining.flows.records import Flows, categories, item_values, read_durations, read_times
 from lagrules.mining.flows.sets import Ints
 from lagrules.models.errors import InputError, LimitError
 from lagrules.models.flows import FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowQuery
@@ -30,6 +30,7 @@ class FlowReader:
         self._backwards: list[str] = []
         self._backwards_count = 0
         self._kinds: dict[str, str] = {}
+        self._text = categories()
         self._day_first: bool | None = None
 
     @property
@@ -61,7 +62,7 @@ class FlowReader:
         with opened(path) as stream:
             while block := stream.read(_FIMI_BYTES) + stream.readline():
                 lines = pl.Series(block.decode("utf-8-sig").splitlines(), dtype=pl.String).str.strip_chars()
-                yield _untimed(lines.filter(lines != "").to_frame(ITEMS)), False
+                yield _untimed(lines.filter(lines != "").cast(self._text).to_frame(ITEMS)), False
 
     def _table(self, source: Source, name: str) -> Iterator[tuple[Flows, bool]]:
         fields: dict[str, list[str]] = {}
@@ -83,7 +84,8 @@ class FlowReader:
             rows, summary_row = _flow_rows(table, summary_row)
             frame = table.frame if len(rows) == len(table.frame) else table.frame[rows]
             cells = {field: _first_filled(frame, columns) for field, columns in fields.items()}
-            values = item_values({field: cells[field] for field in fields if field not in TIME_FIELDS}, self._query)
+            given = {field: cells[field] for field in fields if field not in TIME_FIELDS}
+            values = item_values(given, self._query, self._text)
             if "start" in fields:
                 yield self._timed(cells, values, table, rows), True
             else:

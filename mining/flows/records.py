@@ -29,6 +29,7 @@ LARGEST_PLAIN_TIME = 1e8
 """A larger number is a time since the epoch, from 1973 on."""
 
 _PROTOCOLS = {"1": "ICMP", "2": "IGMP", "6": "TCP", "17": "UDP", "47": "GRE", "50": "ESP", "58": "ICMP6", "132": "SCTP"}
+_NO_VALUE = r"(?i)^(|-|n/a|#n/a|nan|null)$"
 _CLOCK = r"^(?<hours>\d+):(?<minutes>\d\d):(?<seconds>\d\d(?:\.\d*)?)$"
 
 
@@ -83,20 +84,22 @@ def read_durations(cells: pl.Series, unit_ms: int) -> pl.Series:
     return lengths.set(~(lengths.abs() < 1e14).fill_null(False), None).round().cast(pl.Int64)
 
 
-def item_values(columns: Mapping[str, pl.Series], options: FlowOptions) -> pl.DataFrame:
-    """Each field as text, written one way, with addresses rolled up to their prefixes."""
-    values = {}
+def item_values(columns: Mapping[str, pl.Series], options: FlowOptions, dtype: pl.DataType) -> pl.DataFrame:
+    """Each field as text of type `dtype`, written one way, with addresses rolled up to their prefixes."""
+    values, prefixes = {}, (options.ipv4_prefix, options.ipv6_prefix)
     for field, cells in columns.items():
-        if cells.dtype.is_float() and (cells.fill_nan(None) % 1 == 0).all():
-            cells = cells.cast(pl.Int64, strict=False)
         if cells.dtype in (pl.List, pl.Array):
             cells = cells.cast(pl.List(pl.String)).list.eval(pl.element().str.replace_all(r"\s", "_")).list.join(" ")
-        text = cells.cast(pl.String).str.strip_chars()
-        if field in ("proto", "pr"):
-            text = _mapped(text, lambda name: _PROTOCOLS.get(name, name.upper()))
-        elif field != ITEMS and (options.ipv4_prefix is not None or options.ipv6_prefix is not None):
-            text = _mapped(text, lambda address: _network(address, options.ipv4_prefix, options.ipv6_prefix))
-        values[field] = text.set(text == "", None) if (text == "").any() else text
+        codes, text = _coded(cells.cast(pl.String))
+        text = text.str.normalize("NFKC").str.strip_chars()
+        if field != ITEMS:
+            # pandas writes port 53 as 53.0 once the column has a gap.
+            text = text.str.replace(r"^(\d+)\.0+$", "$1").set(text.str.contains(_NO_VALUE), None)
+            if field in ("proto", "pr"):
+                text = text.str.to_uppercase().replace(_PROTOCOLS)
+            elif prefixes != (None, None):
+                text = pl.Series([address and _network(address, *prefixes) for address in text], dtype=pl.String)
+        values[field] = text.extend_constant(None, 1).cast(dtype)[codes]
     return pl.DataFrame(values)
 
 
@@ -146,12 +149,6 @@ def _numbers(cells: pl.Series) -> pl.Series:
     if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String).str.strip_chars()
     return cells.cast(pl.Float64, strict=False).fill_nan(None)
-
-
-def _mapped(text: pl.Series, change: Any) -> pl.Series:
-    distinct = text.drop_nulls().unique()
-    changed = pl.Series(map(change, distinct.to_list()), dtype=pl.String)
-    return text if changed.equals(distinct) else text.replace(distinct, changed)
 
 
 @lru_cache(1 << 16)

@@ -31,6 +31,7 @@ SAME_FLOWS = {
         25.03.2024 08:30:01;3,0;2001:db8:1::1;10.0.9.9;4002;53;udp
         ;;;;;;
         25.03.2024 08:30:09;0;10.0.1.2;10.0.8.8;4003;443;tcp""",
+    "pandas.csv": NFDUMP.replace(",53,UDP", ",53.0,17.0").replace("TCP", "\uff34CP"),
     "epoch.jsonl": "\n".join(
         json.dumps({"first": 1711355400 + a, "last": 1711355400 + b, key: address, "dst4_addr": server} | rest)
         for a, b, key, address, server, rest in [
@@ -93,6 +94,10 @@ def test_chosen_fields_and_prefixes(write):
         ["flg=........", "src_ip=2001:db8::/32"],
         ["flg=...A..S.", "src_ip=10.0.0.0/16"],
     ]
+
+
+def test_placeholders_give_no_item(write):
+    assert frequent_itemsets(write("sa,da,sp,dp,pr\na,,null,-,n/a\na,,,,NaN\n"), 0.1).rows() == [(["src_ip=a"], 2, 1.0)]
 
 
 def test_bounds_are_in_the_zone_of_the_flows(write):
