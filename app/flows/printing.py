@@ -10,7 +10,7 @@ from lagrules.terminal.printing import print_frames
 
 
 def print_flow_rules(frames: Iterable[pl.DataFrame], format: Format, timezone: str) -> int:
-    """Print frames of one interval each. Only the table gives times in `timezone`."""
+    """Print `frames` and count their rows. Only the table gives times in `timezone`."""
     shown = (_for_reading(frame, timezone) if format == "table" else with_text_times(frame) for frame in frames)
     return print_frames(shown, format)
 
@@ -25,21 +25,20 @@ def _for_reading(frame: pl.DataFrame, timezone: str) -> pl.DataFrame:
     if not len(frame):
         return frame
     place = [pl.col("group")] if "group" in frame.columns else []
-    if (bounds := frame["interval"][0]) is not None:
-        place.append(pl.lit(_label(bounds, timezone) + " (partial)" * frame["partial"][0]).alias("interval"))
+    if frame["interval"].count():
+        place.append(_labels(frame["interval"], timezone))
     if "itemset" in frame.columns:
         return frame.select(*place, "count", percent("support"), items("itemset"))
     rule = pl.format("{} => {}", items("antecedent"), items("consequent")).alias("rule")
     return frame.select(*place, "change", "count", percent("support"), percent("confidence"), rule)
 
 
-def _label(bounds: pl.Series, timezone: str) -> str:
-    """
-    >>> _label(pl.Series([0, 300_000]).cast(pl.Datetime("ms", "UTC")), "Europe/Paris")
-    '1970-01-01 01:00 to 01:05'
-    """
-    if bounds.dtype != pl.Datetime:
-        return " to ".join(map(str, bounds))
-    clock = "%H:%M:%S%.f" if (bounds.dt.epoch("ms") % 60_000 > 0).any() else "%H:%M"
-    start, end = bounds.dt.convert_time_zone(timezone).dt.strftime(f"%Y-%m-%d {clock}")
-    return f"{start} to {end.removeprefix(start[:11])}"
+def _labels(intervals: pl.Series, timezone: str) -> pl.Expr:
+    """Such as `2020-02-25 08:30 to 08:35`, with seconds and a second date only where they are needed."""
+    start, end = pl.col("interval").list.first(), pl.col("interval").list.last()
+    if intervals.dtype == pl.List(pl.Datetime("ms", "UTC")):
+        clock = "%H:%M:%S%.f" if (intervals.explode().dt.epoch("ms") % 60_000 > 0).any() else "%H:%M"
+        start, end = (time.dt.convert_time_zone(timezone).dt.strftime(f"%F {clock}") for time in (start, end))
+        end = end.str.strip_prefix(start.str.head(11))
+    partial = pl.when("partial").then(pl.lit(" (partial)")).otherwise(pl.lit(""))
+    return pl.format("{} to {}{}", start, end, partial).alias("interval")

@@ -18,6 +18,8 @@ from lagrules.models.flows import FlowOptions, FlowQuery
 
 Data: TypeAlias = "Source | Sequence[Source]"
 
+_FRAME_ROWS = 10_000
+
 
 def section_name(config: Config, name: str | None) -> str:
     """`name` if it is that of a section of flows, or else that of the only one."""
@@ -70,12 +72,19 @@ class FlowSearch:
                 advance(len(flows))
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """A frame for each interval that is mined, or one empty frame."""
+        """One or more frames, in order of time. Small intervals share one, since each costs time to print."""
+        waiting, rows = [self._history.empty(self.tally.dated)], 0
         for interval in self.tally.close():
-            if (frame := self._history.mine(interval)) is not None:
-                yield frame if self._reader.timed else frame.with_columns(interval=pl.lit(None, pl.List(pl.Int64)))
-        if not self._history.totals["intervals"]:
-            yield self._history.empty(self.tally.dated)
+            if (frame := self._history.mine(interval)) is None:
+                continue
+            if rows >= _FRAME_ROWS:
+                yield pl.concat(waiting, how="vertical_relaxed")
+                waiting, rows = [], 0
+            waiting.append(
+                frame if self._reader.timed else frame.with_columns(interval=pl.lit(None, pl.List(pl.Int64)))
+            )
+            rows += len(frame)
+        yield pl.concat(waiting, how="vertical_relaxed")
 
     @property
     def faults(self) -> list[str]:

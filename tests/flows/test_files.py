@@ -147,4 +147,6 @@ def test_the_office_flows(data):
     assert "All flows chain into one interval" in flows(path).stderr
     done = flows(path, "--window", "5m")
     assert "17,449 flows" in done.stderr
-    assert all(word in done.stdout for word in ("08:30", "dst_port=53", "new", "steady", "gone"))
+    assert all(
+        word in done.stdout for word in ("2020-02-25 08:30 to 08:35  new", "dst_port=53", "new", "steady", "gone")
+    )
