@@ -51,6 +51,8 @@ class FlowBoard(Section):
         self._rules: deque[Record] = deque(maxlen=_FLOW_RULES)
 
     def take_rule(self, record: Record) -> None:
+        if record.get("change") == "gone":
+            return
         fields = ("interval", "antecedent", "consequent", "count", "support", "confidence")
         self._rules.append({field: record[field] for field in fields})
         self._rules_count += 1
@@ -147,5 +149,5 @@ class GroupBoard(Section):
 class Board:
     def __init__(self, config: Config) -> None:
         self.groups = {name: GroupBoard(name, group) for name, group in config.groups.items()}
-        self.flows = {name: FlowBoard(name) for name in getattr(config, "flows", ())}
+        self.flows = {name: FlowBoard(name) for name in config.flows}
         self.sections: dict[str, GroupBoard | FlowBoard] = {**self.groups, **self.flows}

@@ -3,6 +3,7 @@
 import zlib
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -71,7 +72,12 @@ def forecasts_view(records: Iterable[Record], sensors: Sequence[str], grid: Grid
 
 def outcomes_view(rule: Record, events: Events, settings: Settings) -> dict[str, str]:
     """The ticks at which the precursor started, by what came of it, as gaps since those pack well."""
-    frame = outcomes(*parts_of(rule), events, settings)
+    precursor, successor, lag = parts_of(rule)
+    # A report asks about thousands of rules, and each names only a few of the sensors.
+    named = {item.sensor for itemset in (*precursor, *successor) for item in itemset}
+    columns = [column for column, sensor in enumerate(events.sensors) if sensor in named]
+    narrow = replace(events, sensors=tuple(events.sensors[c] for c in columns), codes=events.codes[:, columns])
+    frame = outcomes(precursor, successor, lag, narrow, settings)
     ticks, held, failed = frame["tick"].to_numpy(), *((frame["outcome"] == o).to_numpy() for o in ("held", "failed"))
     kinds = {"held": held, "failed": failed, "open": ~(held | failed)}
     return {kind: _packed(np.diff(ticks[rows], prepend=0), "<f8") for kind, rows in kinds.items()}

@@ -57,7 +57,7 @@ def run_demo(method: str, seconds: float, port: int | None) -> None:
         children = {}
         for name, options in {"worker": [], "dashboard": [f"--port={port}", "--note=Simulated traffic"]}.items():
             children[name] = Child([sys.executable, "-m", "lagrules", name, path, *options], folder / f"{name}.log")
-            stack.callback(children[name].kill)
+            stack.callback(children[name].stop)
         _note(f"Sending three weeks of simulated traffic: detectors {SENSORS[0]} to {SENSORS[-1]}, then a bottleneck.")
         producer = ReadingProducer(config)
         freeway = send_history(producer, _GROUP, _LIVE_FROM_MS)

@@ -4,7 +4,7 @@ from base64 import b64decode
 import numpy as np
 
 from lagrules.agents.folding import Delta
-from lagrules.dashboard.board import GroupBoard
+from lagrules.dashboard.board import FlowBoard, GroupBoard
 from lagrules.models.groups import Group
 
 GROUP = Group.parse({"sensors": ["A", "B"], "step": "5m", "window": "20m"})
@@ -56,3 +56,11 @@ def test_only_updates_that_move_the_confidence_are_news():
         board.take_change(Delta("road", op, "r", rule | {"confidence": confidence}, 1, GROUP.grid.label(0)))
         board.take_rules([rule | {"confidence": confidence}])
     assert [change["op"] for change in board.view("", None)["group"]["changes"]] == ["remove", "update", "add"]
+
+
+def test_a_flow_rule_that_is_gone_gets_no_bar():
+    board = FlowBoard("office")
+    rule = {"interval": [0, 1], "antecedent": ["A"], "consequent": ["B"], "count": 2, "support": 1, "confidence": 1}
+    for change in "new", "gone":
+        board.take_rule(rule | {"change": change})
+    assert board.view("", None)["flows"]["rules"] == [rule]

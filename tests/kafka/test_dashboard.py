@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 from playwright.sync_api import expect
 
+from lagrules.broker.launcher import Broker
 from lagrules.broker.processes import Child, free_port
 from tests.dashboard.browser import opened
 from tests.kafka import traffic
@@ -35,20 +36,20 @@ def dashboard(site):
 
 def test_the_page_follows_a_deployment_from_empty_to_disconnected(broker, prefix, tmp_path):
     with closing(Site(broker, prefix, tmp_path)) as site:
-        flows = {"office": {"topic": site.source("flows"), "window": "1m", "grace": "0s"}}
+        flows = {"office": {"topic": site.source("flows"), "window": "1m", "grace": "0s", "min_flows": 10}}
         site.configure(flows, road=traffic.group("abcd", idle_timeout="2s"), other=traffic.group("xy"))
         with dashboard(site) as (server, url), opened(url) as page:
             expect(page.locator("#alarm")).to_contain_text("No worker is mining road")
             expect(page.locator("#diagram-empty")).to_contain_text("No ticks yet")
 
-            site.start().ready()
             rows = traffic.speeds(201)
             traffic.produce(site, rows[:-3])
+            site.start().ready()
             rules = site.mined("road", traffic.stamp(199))
             expect(page.locator("#summary")).to_contain_text(f"{len(rules)} rules · as of Mon 4 Mar 2024, 16:35")
             expect(page.locator("#connection")).to_have_text("Live")
             expect(page.locator("#changes")).to_contain_text("Added")
-            expect(page.locator("#silent")).to_have_text("d")
+            expect(page.locator("#silent")).to_have_text(re.compile(r"\bd$"))
 
             site.send(site.source("a"), b"<b id=x>")
             traffic.produce(site, rows[-3:])
@@ -73,12 +74,14 @@ def test_the_page_follows_a_deployment_from_empty_to_disconnected(broker, prefix
             site.flush()
             expect(page.locator("#timeline .rule", has_text="A → B").locator("rect").nth(1)).to_be_visible()
 
-            server.kill()
+            server.stop()
             expect(page.locator("#connection")).to_have_text("Disconnected")
+            assert server.output() == f"The dashboard is at {url}\n"
 
 
 def test_without_kafka_it_says_so_and_it_serves_only_reads_by_localhost(tmp_path):
-    site = Site(f"127.0.0.1:{free_port()}", "absent", tmp_path)
+    node = Broker(tmp_path / "kafka", free_port())
+    site = Site(node.address, "absent", tmp_path)
     site.configure(road=traffic.group())
     with dashboard(site) as (_, url):
         for request, status in (
@@ -90,4 +93,8 @@ def test_without_kafka_it_says_so_and_it_serves_only_reads_by_localhost(tmp_path
                 urllib.request.urlopen(request)
         with opened(url) as page:
             expect(page.locator("#connection")).to_have_text("Kafka is unreachable")
-            expect(page.locator("#alarm")).to_have_text(re.compile(site.brokers))
+            expect(page.locator("#alarm")).to_contain_text(node.address)
+            with node:
+                expect(page.locator("#connection")).to_have_text("Not mining")
+                node.kill()
+            expect(page.locator("#connection")).to_have_text("Kafka is unreachable")

@@ -33,6 +33,9 @@ function drawLeads(group, pickedId, onPick) {
   const arrows = svg.append("g").selectAll("g").data(links).join("g").attr("class", "link");
   arrows.classed("picked", (link) => link.rule.id === pickedId).on("click", (_, link) => onPick(link.rule.id));
   arrows.on("pointermove", (event, link) => showTip(event, [link.rule.sentence])).on("pointerleave", hideTip);
+  const picked = links.find((link) => link.rule.id === pickedId);
+  if (picked && root.datum() !== pickedId) root.node().scrollLeft = x(picked.to) - root.node().clientWidth / 2;
+  root.datum(pickedId);
   arrows.each(function (link) {
     const [arrow, sign] = [d3.select(this), side(link)];
     const [start, end, edge] = [x(link.from) + 7 * sign, x(link.to) - 7 * sign, road + 13 * sign];
