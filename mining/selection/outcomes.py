@@ -46,15 +46,13 @@ class Outcomes:
         bitmaps = window.bitmaps_of([successor, *(Item(sensor, state) for state in self.states), successor])
         bitmaps[-1] = window.present & ~np.bitwise_or.reduce(bitmaps[1:-1])
         self.holds, self.strata = bitmaps[0], bitmaps[1:]
-        self._observed = _split_futures(window.known[sensor], self.strata, window.settings.max_lag)
-        self._hits = _split_futures(self.holds, self.strata, window.settings.max_lag)
-        self.observed, self.hits = count(self._observed), count(self._hits)
+        self.observed, self.hits = map(count, self._futures())
         self.rates = self.hits / np.maximum(self.observed, 1)
 
     def tally(self, signals: Bitmap) -> Tally:
         """How often the outcome was observed, and how often it was the successor, after each signal."""
         columns = np.ascontiguousarray(signals.T)
-        return Tally(_count_within(columns, self._observed), _count_within(columns, self._hits))
+        return Tally(*(_count_within(columns, masks) for masks in self._futures()))
 
     def excess(self, tally: Tally) -> NDArray[np.float64]:
         """By horizon and signal, how far the hits exceed the baseline: a squared normal deviate, or 0 if they do not.
@@ -74,7 +72,12 @@ class Outcomes:
 
     @cached_property
     def _memory(self) -> NDArray[np.float64]:
-        return _residual_autocorrelation(self._observed, self._hits, self.rates, self.window.shifts)
+        return _residual_autocorrelation(*self._futures(), self.rates, self.window.shifts)
+
+    def _futures(self) -> tuple[Bitmap, Bitmap]:
+        """The ticks whose outcome was observed, and those whose outcome was the successor. Too many to keep."""
+        known, horizons = self.window.known[self.successor.sensor], self.window.settings.max_lag
+        return _split_futures(known, self.strata, horizons), _split_futures(self.holds, self.strata, horizons)
 
 
 @lru_cache(maxsize=4)

@@ -8,11 +8,15 @@ from numpy.typing import NDArray
 
 from lagrules.mining.selection.items import DAY, TIME, ranges
 from lagrules.mining.selection.window import Window
-from lagrules.models.errors import ConfigError
+from lagrules.models.errors import ConfigError, LimitError
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
 
 _NORM_SHARE = 0.6
+_MAX_FORECASTS = 300_000
+# A trial costs about as much as reading this many more words of a bitmap.
+_WORDS_A_TRIAL = 32
+_MAX_WORDS = 2 * 10**11
 
 
 def check_names(settings: Settings, sensors: Collection[str]) -> None:
@@ -39,17 +43,31 @@ def successors(window: Window) -> list[Item]:
     settings = window.settings
     wanted = set(settings.successor_sensors or window.events.sensors)
     sensors = [sensor for sensor in window.events.sensors if sensor in wanted]
-    if settings.targets:
-        return [Item(sensor, state) for sensor in sensors for state in dict.fromkeys(settings.targets)]
     norm = _NORM_SHARE * sum(window.totals.values())
-    states = [state for state, total in sorted(window.totals.items()) if window.least_support <= total <= norm]
+    states = settings.targets or [state for state, total in sorted(window.totals.items()) if total <= norm]
     # Classes of a measure are open to every sensor, whereas each may have ready-made states of its own.
-    return [
+    least = 0 if settings.targets or settings.states else window.least_support
+    found = [
         Item(sensor, state)
         for sensor in sensors
-        for state in states
-        if settings.states or state in window.readings[sensor]
+        for state in dict.fromkeys(states)
+        if window.readings[sensor].get(state, 0) >= least
     ]
+    if len(found) * settings.max_lag > _MAX_FORECASTS:
+        raise LimitError(
+            f"{len(found):,} successors at {settings.max_lag} lags are more than the limit of {_MAX_FORECASTS:,}; "
+            "give targets or successor_sensors, or lower max_lag"
+        )
+    return found
+
+
+def check_work(window: Window, trials: int) -> None:
+    """Refuse a search that would take more than a few minutes."""
+    if trials * (window.timeline.words + _WORDS_A_TRIAL) > _MAX_WORDS:
+        raise LimitError(
+            f"trying {trials:,} rules on {len(window.events):,} ticks is past the limit; "
+            "give neighbours, adjacency or targets, or lower max_lag or window"
+        )
 
 
 class Scope:
@@ -63,6 +81,7 @@ class Scope:
         """The number of each item's sensor, with the clock's after the real ones."""
         self.is_clock = self.columns >= len(self._sensors)
         counts = window.counts[:-1]
+        self._rows_before: dict[str, NDArray[np.intp]] = {}
         self._allowed = (counts >= window.least_support) & (counts < len(window.events))
         if settings.precursor_sensors:
             self._allowed &= np.isin(self.columns, [self._column_of[name] for name in settings.precursor_sensors])
@@ -71,6 +90,11 @@ class Scope:
 
     def rows_before(self, sensor: str) -> NDArray[np.intp]:
         """The rows of the window's items that may go before a state of `sensor`."""
+        if sensor not in self._rows_before:
+            self._rows_before[sensor] = np.flatnonzero(self._allowed & self._near(sensor)[self.columns])
+        return self._rows_before[sensor]
+
+    def _near(self, sensor: str) -> NDArray[np.bool_]:
         column, reach = self._column_of[sensor], self._settings.neighbours
         near = np.zeros(len(self._sensors) + 2, np.bool_)
         if adjacency := self._settings.adjacency:
@@ -84,4 +108,4 @@ class Scope:
         else:
             near[max(column - reach, 0) : column + reach + 1] = True
         near[-2:], near[column] = True, False
-        return np.flatnonzero(self._allowed & near[self.columns])
+        return near

@@ -14,7 +14,7 @@ from lagrules.mining.selection.counting import LEAST_OCCASIONS, Counts, can_succ
 from lagrules.mining.selection.forecaster import RuleForecaster
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.ranking import scores_of
-from lagrules.mining.selection.scope import Scope, check_names, successors
+from lagrules.mining.selection.scope import Scope, check_names, check_work, successors
 from lagrules.mining.selection.significance import least_evidence
 from lagrules.mining.selection.stepwise import Choice, choose
 from lagrules.mining.selection.threads import in_threads
@@ -80,8 +80,10 @@ def _choose(window: Window, wanted: Sequence[Item]) -> dict[Item, list[Choice]]:
         return {}
     scope, ticks = Scope(window), len(window.events)
     searches = [Search(Outcomes(window, successor), scope) for successor in wanted]
+    trials = [search.trials for search in searches]
+    check_work(window, sum(trials))
     found = in_threads(Search.candidates, searches, ticks)
-    levels = least_evidence([each.evidence for each in found], [search.trials for search in searches])
+    levels = least_evidence([each.evidence for each in found], trials)
     chosen = in_threads(lambda s: choose(searches[s].outcomes, found[s], levels[s]), range(len(wanted)), ticks)
     return dict(zip(wanted, chosen, strict=True))
 

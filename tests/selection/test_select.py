@@ -6,7 +6,7 @@ import pytest
 from lagrules.demo import freeway
 from lagrules.mining.alignment import align
 from lagrules.mining.selection.items import holds
-from lagrules.models.errors import ConfigError
+from lagrules.models.errors import ConfigError, LimitError
 from lagrules.models.events import MISSING, Events
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
@@ -215,6 +215,12 @@ def test_a_sensor_without_readings_and_ticks_far_apart_do_no_harm():
     codes[:, 4] = MISSING
     assert {shape(rule) for rule in mined(events_from(codes), targets=["d"])[:2]} == {TOGETHER, SEQUENCE}
     assert mined(events_from(codes, ticks=np.arange(len(codes)) * 1000), step="1ms") == []
+
+
+@pytest.mark.parametrize(("sensors", "max_lag", "advice"), [(100, 1000, "max_lag"), (5000, 15, "neighbours")])
+def test_a_search_past_the_limits_is_refused(sensors, max_lag, advice):
+    with pytest.raises(LimitError, match=advice):
+        mined(events_from(persistent(0, 0.5, 200, sensors)), max_lag=max_lag)
 
 
 def test_a_long_lag_is_found():
