@@ -76,6 +76,23 @@ def churn(events, settings, rows):
     return len(ids[-1]), 100 * np.mean(replaced > 0), replaced.mean(), replaced.max()
 
 
+def stretches():
+    """Short stretches of road, with lower cuts and less history: many have little congestion to learn from."""
+    random, skills = np.random.default_rng(1), []
+    for file in ("utah_i15/speed.csv", "pems_i405/speed.csv", "metr_la/los_speed.csv"):
+        for cuts in ([45, 58], [35, 55], [30, 50], [20, 40]):
+            loaded = load(data_folder() / file, **CLASSES | {"cuts": cuts}, step="5m", targets=["congested"])
+            for _ in range(8):
+                events, length = loaded.events, random.integers(4, 16)
+                first = random.integers(len(events.sensors) - length)
+                events = events.recoded(events.sensors[first : first + length], events.states)
+                split = int(events.ticks[int(len(events) * random.choice([0.25, 0.5, 0.7]))])
+                skills.append(Backtest(events, loaded.settings, split, HORIZON).scores(THRESHOLD)["skill"][0])
+    header = ["Stretches", "Worse than own state", "Worst, %", "Median, %", "Best, %"]
+    row = (len(skills), sum(skill < 0 for skill in skills), *(100 * np.percentile(skills, [0, 50, 100])))
+    print_table("The fall in Brier score from own state, on random stretches", header, [row])
+
+
 def refreshes():
     folder, rows = data_folder(), []
     for name, file, options in [
@@ -97,6 +114,7 @@ def refreshes():
 
 def main():
     corridors()
+    stretches()
     refreshes()
 
 

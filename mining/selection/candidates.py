@@ -130,7 +130,20 @@ class Search:
         children = children[_best(children.promise + children.evidence.max(axis=0), 2 * _GROWN)]
         parts = self._padded([part for path in children.paths for part in _parts(path)])
         judged, each = self._judge(parts, signals_of(self._window, parts)), len(parts) // len(children)
-        return children[self._beats(children, *(judged[place::each] for place in range(each)))][:_GROWN]
+        earned = self._beats(children, *(judged[place::each] for place in range(each)))
+        return children[earned & self._order_matters(children)][:_GROWN]
+
+    def _order_matters(self, children: Candidates) -> NDArray[np.bool_]:
+        """Whether each sequence says more, at its best horizon, than its items do all at once at any tick it spans."""
+        serial, paths = _is_serial(children.paths), children.paths.copy()
+        if not serial.any():
+            return ~serial
+        paths[:, 1:] -= (paths[:, 1:] > 0) & (paths[:, 1:] % 2 == 0)
+        together, spanned = signals_of(self._window, paths), self._settings.time_bound
+        tally = self.outcomes.tally(np.vstack([ahead(together, -back) for back in range(spanned)]))
+        rival = self.outcomes.excess(tally).reshape(-1, spanned, len(paths)).max(axis=1)
+        best = children.excess.argmax(axis=0), np.arange(len(paths))
+        return np.asarray(~serial | (children.excess[best] > rival[best]))
 
     def _shapes(self, path: NDArray[np.int32]) -> Iterator[tuple[int, int, list[int]]]:
         """Each way to add an item: its place, 1 to join an itemset or 2 to open one, and the path with room for it."""
@@ -187,13 +200,10 @@ def _itemsets(path: NDArray[np.int32]) -> list[list[int]]:
 
 
 def _parts(path: NDArray[np.int32]) -> Iterator[list[int]]:
-    """The simpler rivals of a path: itself without each item in turn, and a sequence's items all at once."""
+    """The path without each of its items in turn."""
     labels = [label for label in path.tolist() if label]
     for place, label in enumerate(labels):
         rest = labels[place + 1 :]
         if rest and label % 2 == 0:
             rest[0] += rest[0] % 2
         yield labels[:place] + rest
-    together = [labels[0], *(label - 1 + label % 2 for label in labels[1:])]
-    # Every path has as many rivals as any other.
-    yield together if together != labels else labels[:1]

@@ -21,10 +21,11 @@ from lagrules.mining.selection.window import Window
 from lagrules.models.events import Events
 from lagrules.models.rules import Item
 
+# Penalties are for each tick of the horizon: the further ahead, the more the outcomes of neighbouring ticks overlap.
 _STATE_PENALTY = 0.3
-_HISTORY_PENALTY = 5.0
-_RULE_PENALTIES = (4.0, 6.0)
-_PRIOR_TICKS = 3.0
+_HISTORY_PENALTY = 2.5
+_RULE_PENALTIES = (1.5, 2.5)
+_PRIOR_TICKS = 5.0
 _CITED_WEIGHT = 0.1
 _BLOCK_TERMS = 4_000_000
 _DECIMALS = 4
@@ -122,11 +123,12 @@ class RuleForecaster:
         priors[:, : terms.strata] = log_odds
         penalties = [_STATE_PENALTY] * terms.strata + [_HISTORY_PENALTY] * (terms.own - terms.strata)
         penalties += _RULE_PENALTIES * rules
+        scaled = np.outer(np.arange(1, len(rows) + 1), penalties)
 
         def fitted(width: int) -> NDArray[np.float64]:
             weights = np.empty((len(rows), width))
             layout = rows[:, :width].astype(np.int32, "C"), terms.backs[successor, :, :width].copy()
-            logistic.fit(flags, *layout, terms.strata, outcome, priors[:, :width].copy(), np.array(penalties), weights)
+            logistic.fit(flags, *layout, terms.strata, outcome, priors[:, :width].copy(), scaled, weights)
             return weights
 
         self._own_weights[successor] = fitted(terms.own)

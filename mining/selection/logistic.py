@@ -60,7 +60,7 @@ def fit(
                     slots[slot], patterns[found], counts[found, 0], counts[found, 1] = found, keys[t], 0.0, 0.0
                     found += 1
                 counts[slots[slot], outcome[t + h + 1]] += 1.0
-        _newton(patterns[:found], counts, priors[h], penalties, weights[h])
+        _newton(patterns[:found], counts, priors[h], penalties[h], weights[h])
 
 
 @kernel

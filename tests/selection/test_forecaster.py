@@ -92,8 +92,8 @@ def test_the_fit_reaches_the_optimum_of_the_penalised_likelihood():
     )
     outcome = np.roll(random.random(2000) < 1 / (1 + np.exp(-np.array([-2, 3, -1, 0, 1]) @ terms)), 1).astype(np.int8)
     outcome[::7] = -1
-    priors, penalties, weights = np.full((1, 5), 0.5), np.arange(1.0, 6.0), np.empty((1, 5))
+    priors, penalties, weights = np.full((1, 5), 0.5), np.arange(1.0, 6.0)[None], np.empty((1, 5))
     logistic.fit(signals, np.arange(5, dtype=np.int32)[None], backs, 1, outcome, priors, penalties, weights)
     errors = (outcome[1:] - 1 / (1 + np.exp(-weights[0] @ terms[:, :-1]))) * (outcome[1:] >= 0)
     away = weights[0] - 0.5
-    assert terms[:, :-1] @ errors == pytest.approx(penalties * away / np.sqrt(1 + away**2), abs=0.05)
+    assert terms[:, :-1] @ errors == pytest.approx(penalties[0] * away / np.sqrt(1 + away**2), abs=0.05)
