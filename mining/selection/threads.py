@@ -10,7 +10,7 @@ _Result = TypeVar("_Result")
 
 # Between kernels the threads take turns, so more than a few gain nothing, and nor do any on a short window.
 _MAX_THREADS = 4
-_LEAST_TICKS = 2000
+_LEAST_TICKS = 4000
 
 
 def in_threads(work: Callable[[_Job], _Result], jobs: Sequence[_Job], ticks: int) -> list[_Result]:
