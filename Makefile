@@ -24,6 +24,7 @@ $(BIN)/uv:
 	$(BIN)/python -m pip install -q uv
 
 $(INSTALLED): pyproject.toml requirements-dev.txt | $(BIN)/uv
-	$(BIN)/uv pip install -q --python $(BIN)/python -c requirements-dev.txt -e '.[dev]' \
+	$(BIN)/uv pip install -q --compile-bytecode --python $(BIN)/python -c requirements-dev.txt -e '.[dev]' \
 		--reinstall-package lagrules --config-settings-package lagrules:editable_mode=strict
+	@$(BIN)/python -m compileall -q build
 	@rm -f .venv/installed-* && touch $@

@@ -11,14 +11,17 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as faust_driver
 from faust.types import TP, Message
 
 from lagrules.agents.clients import Partition
-from lagrules.agents.fetches import Fetch
+from lagrules.agents.fetches import Fetch, Record
 
 _FETCH_SECONDS = 0.2
+_FETCH_RECORDS = 50_000
+_LEAST_SHARE = 200
 
 
 class Listener(Protocol):
@@ -114,7 +117,17 @@ class Consumer(faust_driver.Consumer):
     async def _fetch(self, partitions: set[TopicPartition]) -> Fetch:
         fetcher = self._client._fetcher
         with fetcher._subscriptions.fetch_context():
-            records = await fetcher.fetched_records(partitions, _FETCH_SECONDS)
+            records = await fetcher.fetched_records(partitions, _FETCH_SECONDS, max_records=1)
+        # A megabyte from each partition can be millions of records. Unpacking them at once would keep this thread from
+        # its heartbeats, and equal shares keep the sensors of a backlog in step.
+        ready = {tp: r for tp, r in fetcher._records.items() if tp in partitions and isinstance(r, FetchResult)}
+        for tp, result in ready.items():
+            result._partition_records._consumer_record = _as_it_is
+            if more := result.getall(max(_FETCH_RECORDS // len(ready), _LEAST_SHARE)):
+                records[tp] = records.get(tp, []) + more
+            if not result.has_more():
+                del fetcher._records[tp]
+                fetcher._notify(fetcher._wait_consume_future)
         # No await lies between the records and the positions, so "drained" never overtakes a record.
         states = {p: state for p, state in self._states(partitions).items() if state.has_valid_position}
         drained_ms = {
@@ -135,6 +148,11 @@ class Consumer(faust_driver.Consumer):
     async def _commit_quietly(self, offsets: Mapping[TopicPartition, int]) -> None:
         with suppress(KafkaError):
             await self._client.commit(dict(offsets))
+
+
+def _as_it_is(partition: TopicPartition, record: Record) -> Record:
+    """In place of aiokafka's copy of each record into a dataclass, which costs more than decoding it."""
+    return record
 
 
 class Transport(faust_driver.Transport):

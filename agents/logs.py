@@ -22,3 +22,6 @@ def log_to_stderr(*, as_json: bool, verbose: bool) -> None:
     # The libraries report each retry. We report what it comes to.
     logging.basicConfig(level=logging.INFO if verbose else logging.CRITICAL, handlers=[handler], force=True)
     logging.getLogger("lagrules.agents").setLevel(logging.INFO)
+    # Faust's services log under the modules of our subclasses.
+    for module in "driver", "faust_app":
+        logging.getLogger(f"lagrules.agents.{module}").setLevel(logging.INFO if verbose else logging.WARNING)
