@@ -54,6 +54,7 @@ def cases():
     yield compare("Paper's shape, 1,000", paper_records(1000), 0.2)
     yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, algorithms=(*BEST, "apriori"))
     yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, maximal=False)
+    yield compare("Paper's shape, 10,000", paper_records(10_000), 0.1)
     yield compare("Paper's shape, 200,000", paper_records(200_000), 0.2)
     for name, supports in {"chess": (0.9, 0.7, 0.5, 0.4), "mushroom": (0.4, 0.2, 0.05, 0.01)}.items():
         records = [line.split() for line in (data_folder() / "fimi" / f"{name}.dat").read_text().splitlines()]

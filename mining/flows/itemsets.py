@@ -59,17 +59,17 @@ def _search(records: Sets, width: int, least: int, maximal: bool, min_support: f
     # Memory is taken only as it is written, but asking for much takes time, which many small intervals would feel.
     room = min(MAX_ITEMSETS, 1 + (len(records.counts) << int(records.sizes.max(initial=0))), 1 + (1 << width))
     found = Sets(np.empty(room + 1, np.int64), np.empty(room * _MEAN_SIZE + width, np.int32), np.empty(room, np.int64))
-    mask_room = np.empty(min(room * (width // 64 + 1), 8 * MAX_ITEMSETS), np.uint64)
+    mask_room = np.empty(min(room * (width // 64 + 2), 8 * MAX_ITEMSETS), np.uint64)
     found.offsets[0], total, steps = 0, 0, MAX_STEPS
     for root, others, holding in _branches(records, width, least):
         bitmaps, powers = record_bitmaps(holding, len(others))
-        mask_words = len(others) // 64 + 1
-        masks, known = mask_room[: len(mask_room) // mask_words * mask_words].reshape(-1, mask_words), 0
+        mask_rows = len(others) // 64 + 2
+        masks, known = mask_room[: len(mask_room) // mask_rows * mask_rows].reshape(mask_rows, -1), 0
         if maximal and total:
             offsets = found.offsets[: total + 1]
             with_root = offsets.searchsorted((found.items[: offsets[-1]] == root).nonzero()[0], "right") - 1
             earlier = project(found, with_root, _numbers(others, width))
-            known = min(len(earlier.counts), len(masks))
+            known = min(len(earlier.counts), masks.shape[1])
             fill_masks(earlier.part(0, known), masks)
         count = int(holding.counts.sum())
         if count >= least:

@@ -49,13 +49,13 @@ def record_bitmaps(records: Sets, width: int) -> tuple[Bitmap, Ints]:
 
 @kernel
 def fill_masks(sets: Sets, masks: Bitmap) -> None:
-    """Write each set as a bit set, into the first rows of `masks`."""
+    """Write each set as a bit set: column i of `masks` holds the words of set i, and its last row is spare room."""
     offsets, items, counts = sets
     for row in range(len(counts)):
-        for word in range(masks.shape[1]):
-            masks[row, word] = 0
+        for word in range(len(masks)):
+            masks[word, row] = 0
         for item in items[offsets[row] : offsets[row + 1]]:
-            masks[row, item >> 6] |= ONE << np.uint64(item & 63)
+            masks[item >> 6, row] |= ONE << np.uint64(item & 63)
 
 
 @kernel
@@ -80,7 +80,7 @@ def extend(
     """
     offsets, items, counts = found
     width, words = bitmaps.shape
-    mask_words = masks.shape[1]
+    mask_words = len(masks) - 1
     # At each depth: the itemset (`head`, up to `sizes`), its records, and the items that may still join it (`tails`).
     head, sizes = np.empty(width, np.int64), np.zeros(width + 2, np.int64)
     records = np.empty((width + 2, words), np.uint64)
@@ -118,7 +118,12 @@ def extend(
                 end += 1
         sizes[depth], cursors[depth], ends[depth] = size, 0, end
         steps -= (ends[depth - 1] - cursors[depth - 1] + 1) * (words // 4 + 4)
-        if steps < 0 or total == len(counts) or offsets[total] + len(root) + size > len(items) or known == len(masks):
+        if (
+            steps < 0
+            or total == len(counts)
+            or offsets[total] + len(root) + size > len(items)
+            or known == masks.shape[1]
+        ):
             return OVERFLOW, steps
 
         if len(root) + size and (not maximal or (end == 0 and firsts[depth] == known)):
@@ -131,9 +136,9 @@ def extend(
             total += 1
             if maximal:
                 for word in range(mask_words):
-                    masks[known, word] = 0
+                    masks[word, known] = 0
                 for at in range(size):
-                    masks[known, head[at] >> 6] |= ONE << np.uint64(head[at] & 63)
+                    masks[head[at] >> 6, known] |= ONE << np.uint64(head[at] & 63)
                 known += 1
 
         # Go up to the nearest itemset whose tail can still give something new.
@@ -141,10 +146,13 @@ def extend(
             if cursors[depth] < ends[depth]:
                 if not maximal:
                     break
-                tail = tails[depth, cursors[depth] : ends[depth]]
-                firsts[depth + 1] = _move_last(masks, firsts[depth], known, tail[0])
+                for word in range(mask_words):
+                    probe[word] = 0
+                for at in range(cursors[depth], ends[depth]):
+                    probe[tails[depth, at] >> 6] |= ONE << np.uint64(tails[depth, at] & 63)
+                firsts[depth + 1] = _move_last(masks, firsts[depth], known, tails[depth, cursors[depth]])
                 steps -= (known - firsts[depth]) * mask_words
-                if not _sub_belongs(tail, masks, firsts[depth + 1], known, probe):
+                if not _sub_belongs(probe, masks, firsts[depth + 1], known):
                     break
             depth -= 1
         if depth:
@@ -159,33 +167,35 @@ def extend(
 
 @kernel
 def _move_last(masks: Bitmap, first: int, stop: int, item: int) -> int:
-    """Reorder `masks[first:stop]` so that those with `item` come last, and give the row at which they start."""
-    column, shift = np.uint64(item >> 6), np.uint64(item & 63)
-    start = np.uint64(stop)
-    # One column at a time and with no branch. The column of `item` decides the order, so it moves last.
-    for turn in range(masks.shape[1]):
-        word, start = (column + np.uint64(turn + 1)) % np.uint64(masks.shape[1]), np.uint64(stop)
-        for back in range(stop - first):
-            row = np.uint64(stop - 1 - back)
-            holds = masks[row, column] >> shift & ONE
-            other = start - ONE if holds else row
-            masks[row, word], masks[other, word] = masks[other, word], masks[row, word]
-            start -= holds
-    return np.int64(start)  # type: ignore[return-value]
+    """Reorder the masks from `first` to `stop` so that those with `item` come last, and give where they start."""
+    spare, deciding, shift = len(masks) - 1, item >> 6, np.uint64(item & 63)
+    without = np.uint64(first)
+    # One word at a time and with no branch. The word of `item` decides the order, so it moves last.
+    for turn in range(spare):
+        word = deciding if turn == spare - 1 else turn + (turn >= deciding)
+        without, moved = np.uint64(first), np.uint64(0)
+        for at in range(first, stop):
+            holds, value = masks[deciding, np.uint64(at)] >> shift & ONE, masks[word, np.uint64(at)]
+            masks[word, without], masks[spare, moved] = value, value
+            without, moved = without + ONE - holds, moved + holds
+        for at in range(moved):
+            masks[word, without + np.uint64(at)] = masks[spare, np.uint64(at)]
+    return np.int64(without)  # type: ignore[return-value]
 
 
 @kernel
-def _sub_belongs(items: Ints, masks: Bitmap, first: int, stop: int, probe: Bitmap) -> bool:
-    """Whether one of `masks[first:stop]` holds all of `items`. `probe` is room for one mask."""
-    for word in range(len(probe)):
-        probe[word] = 0
-    for item in items:
-        probe[item >> 6] |= ONE << np.uint64(item & 63)
-    for row in range(first, stop):
-        if probe[0] & ~masks[np.uint64(row), 0] == 0:
-            lacking = np.uint64(0)
-            for word in range(1, len(probe)):
-                lacking |= probe[word] & ~masks[np.uint64(row), word]
-            if lacking == 0:
-                return True
+def _sub_belongs(probe: Bitmap, masks: Bitmap, first: int, stop: int) -> bool:
+    """Whether one of the masks from `first` to `stop` holds all of `probe`."""
+    # Nearly always the first word says no, and a loop with no exit can look at many masks at once.
+    wanted, matches = probe[0], 0
+    for at in range(first, stop):
+        matches += wanted & ~masks[0, np.uint64(at)] == 0
+    if matches == 0 or len(probe) == 1:
+        return matches > 0
+    for at in range(first, stop):
+        lacking = np.uint64(0)
+        for word in range(len(probe)):
+            lacking |= probe[word] & ~masks[word, np.uint64(at)]
+        if lacking == 0:
+            return True
     return False
