@@ -1,13 +1,12 @@
-"""The exact method: the events of a sliding window, mined afresh at each query."""
+"""The exact method: the events of a sliding window, from which each query takes its counts."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
 
 from lagrules.mining.backlog import Backlog
 from lagrules.mining.every_rule import every_rule
-from lagrules.mining.selection.select import select
+from lagrules.mining.selection.select import Selector
 from lagrules.mining.summary import Mined
-from lagrules.models.errors import ConfigError
 from lagrules.models.events import Events
 from lagrules.models.settings import Settings
 
@@ -18,6 +17,7 @@ class Exact:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._backlog = Backlog(settings.sensors)
+        self._selector = Selector(settings)
 
     def update(self, events: Events) -> None:
         self._backlog = self._backlog.plus(events)
@@ -26,22 +26,20 @@ class Exact:
             self._backlog = self._backlog.since(as_of - window + 1)
 
     def snapshot(self) -> Callable[[], Mined]:
-        return partial(_mine, self._backlog, self._settings)
+        return partial(_mine, self._backlog, self._settings, self._selector)
 
     def dump(self) -> dict[str, bytes]:
         return self._backlog.dump()
 
     def load(self, parts: Mapping[str, bytes]) -> None:
-        if "shape" in parts:
-            raise ConfigError(
-                "method: the stored state is a lossy summary, from which exact cannot get the events back; "
-                "restore the method, or rebuild the group"
-            )
         self._backlog = self._backlog.loaded(parts)
 
 
-def _mine(backlog: Backlog, settings: Settings) -> Mined:
+def _mine(backlog: Backlog, settings: Settings, selector: Selector) -> Mined:
     events = backlog.events()
     if settings.window_ticks is not None and backlog.last_tick is not None:
         events = events.between(backlog.last_tick - settings.window_ticks + 1, backlog.last_tick)
-    return Mined(every_rule(events, settings)) if settings.all else select(events, settings)
+    if settings.all:
+        return Mined(every_rule(events, settings))
+    selection = selector.select(events)
+    return Mined([selection.rules], selection.forecaster)

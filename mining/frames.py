@@ -1,6 +1,7 @@
 """Rules and episodes as Polars frames. A row of `rule_frame`, written as JSON, is the published record."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from lagrules.models.grid import Grid
 from lagrules.models.rules import Episode, Item, Rules, episode_id
 
 _ITEM = {"sensor": pl.String, "state": pl.String}
+# A selection has much the same episodes at one tick as at the next.
+_remembered = lru_cache(maxsize=4096)
+_episode_id, _opening = _remembered(episode_id), _remembered(sentences.opening)
 
 
 def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
@@ -24,8 +28,8 @@ def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
     precursor_support = pl.Series(rules.precursor_support, dtype=pl.Int64)
     columns: dict[str, pl.Series | pl.Expr] = {
         "id": pl.concat_str(
-            _texts([f"{episode_id(episode)}-" for episode in precursors], of_precursor),
-            _texts([f"{episode_id(episode)}-" for episode in successors], of_successor),
+            _texts([f"{_episode_id(episode)}-" for episode in precursors], of_precursor),
+            _texts([f"{_episode_id(episode)}-" for episode in successors], of_successor),
             _texts([str(ticks) for ticks in lags], lag),
         ),
         "precursor": _episode_column(precursors).gather(of_precursor),
@@ -40,7 +44,7 @@ def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
         columns["lag_seconds"] = pl.Series(lag.to_numpy() * grid.step.size / 1000) if rest else lag * seconds
     columns |= {name: _extra(values) for name, values in rules.extras.items()}
     columns["sentence"] = pl.concat_str(
-        _texts([f"{sentences.opening(episode)}, " for episode in precursors], of_precursor),
+        _texts([f"{_opening(episode)}, " for episode in precursors], of_precursor),
         _texts([sentences.clause(episode[0]) for episode in successors], of_successor),
         _texts([f" {grid.describe(ticks)} " for ticks in lags], lag),
         _texts([sentences.lag_origin(episode) for episode in precursors], of_precursor),

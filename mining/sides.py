@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.occurrences import Paths
+from lagrules.mining.restrictions import check_names, nearness
 from lagrules.mining.selection.items import ranges
-from lagrules.mining.selection.scope import check_names
 from lagrules.mining.tree import items_of
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
@@ -51,18 +51,3 @@ class Sides:
         for items in items_of(precursors).T:
             allowed &= self.near[self.sensor[items]] | (items < 0)[:, None]
         return np.ascontiguousarray(allowed[:, self.sensor])
-
-
-def nearness(sensors: Sequence[str], settings: Settings) -> NDArray[np.bool_]:
-    """Whether `neighbours` and `adjacency` let a precursor's sensor (a row) go with a successor's (a column)."""
-    places = np.arange(len(sensors))
-    if not settings.adjacency:
-        reach = len(sensors) if settings.neighbours is None else settings.neighbours
-        return (places[:, None] <= places + reach) & (places[:, None] >= places - reach)
-    near = np.zeros((len(sensors), len(sensors)), np.bool_)
-    for column, sensor in enumerate(sensors):
-        reached = {sensor}
-        for _ in range(1 if settings.neighbours is None else min(settings.neighbours, len(sensors))):
-            reached |= {neighbour for name in reached for neighbour in settings.adjacency.get(name, ())}
-        near[:, column] = [name in reached for name in sensors]
-    return near

@@ -11,9 +11,12 @@ _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 
 
-def spread(work: Callable[[_Task], _Result], tasks: Sequence[_Task]) -> Iterator[_Result]:
-    """`map` on `NUMBA_NUM_THREADS` threads. It runs only a little ahead of its reader, so results do not pile up."""
-    threads = min(vars(config)["NUMBA_NUM_THREADS"], len(tasks))
+def spread(work: Callable[[_Task], _Result], tasks: Sequence[_Task], most: int | None = None) -> Iterator[_Result]:
+    """`map` on `NUMBA_NUM_THREADS` threads, or `most` if that is fewer.
+
+    It runs only a little ahead of its reader, so results do not pile up.
+    """
+    threads = min(vars(config)["NUMBA_NUM_THREADS"], len(tasks), most or len(tasks))
     if threads < 2:
         yield from map(work, tasks)
         return

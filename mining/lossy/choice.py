@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from lagrules.mining.bits import ahead, count, count_pairs
 from lagrules.mining.joins import Join
 from lagrules.mining.lossy.totals import Counts, Totals
+from lagrules.mining.restrictions import default_targets
 from lagrules.mining.tree import items_of, sizes
 from lagrules.models.rules import Rules
 
 _FALSE_ALARM = 0.02
-_NORM_SHARE = 0.6
 _COPY_OVERLAP = 0.7
 
 
@@ -82,13 +82,13 @@ class _Chooser:
         return _best_first(rules.values())[: self._settings.rules_per_target]
 
     def _targets(self) -> list[int]:
-        """Unless `targets` are given, a state that most readings have is not worth a rule."""
         states = [self._join.items[item].state for item in self._items]
         readings: Counter[str] = Counter()
         for state, total in zip(states, self._counts.tolist(), strict=True):
             readings[state] += total
         wanted = np.flatnonzero(self._join.sides.successor[self._items]).tolist()
-        return [i for i in wanted if self._settings.targets or readings[states[i]] <= _NORM_SHARE * readings.total()]
+        worthy = set(default_targets(readings))
+        return [i for i in wanted if self._settings.targets or states[i] in worthy]
 
     def _own(self, target: int) -> NDArray[np.bool_]:
         own: NDArray[np.bool_] = (self._sensor == self._sensor[target]) & self._join.sides.listed[self._items]

@@ -61,8 +61,7 @@ class Lossy:
         return parts
 
     def load(self, parts: Mapping[str, bytes]) -> None:
-        """An exact summary's dump will do as well, since it is all buffer."""
-        stored = unpack(parts.get("shape", self._stored_shape))
+        stored = unpack(parts["shape"])
         for key, value in self._shape._asdict().items():
             if stored[key] != value:
                 name = "the larger of max_precursor_items and max_successor_items" if key == "max_items" else key

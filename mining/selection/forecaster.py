@@ -6,7 +6,7 @@ baseline is the same sum fitted without the rules.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from lagrules.mining.selection import logistic
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.stepwise import Choice
 from lagrules.mining.selection.terms import Signals, Terms
-from lagrules.mining.selection.threads import in_threads
 from lagrules.mining.selection.window import Window
+from lagrules.mining.threads import spread
 from lagrules.models.events import Events
 from lagrules.models.rules import Item
 
@@ -41,24 +41,36 @@ class Forecasts(NamedTuple):
 
 
 class RuleForecaster:
-    def __init__(self, window: Window, outcomes: Sequence[Outcomes], choices: Sequence[Choice]) -> None:
+    def __init__(
+        self, window: Window, outcomes: Sequence[Outcomes], choices: Sequence[Choice], earlier: Self | None = None
+    ) -> None:
+        """`earlier` is a forecaster of the same outcomes. A successor whose rules are the same keeps its weights."""
+        self.choices = choices
         self._settings, self._sensors = window.settings, window.events.sensors
         self.successors = [outcome.successor for outcome in outcomes]
         rules: dict[Item, list[Choice]] = {successor: [] for successor in self.successors}
         for choice in choices:
             rules[choice.successor].append(choice)
-        self._ids = [[rule.id for rule in each] for each in rules.values()]
+        self._ids: list[list[str]] = [[rule.id for rule in each] for each in rules.values()]
         self._terms = terms = Terms(window, outcomes, list(rules.values()))
         self._overall = np.array([(each.hits[0].sum() + 0.5) / (each.observed[0].sum() + 1) for each in outcomes])
         # A sensor's plain states exclude each other, so their probabilities may not add up to more than 1.
         self._exclusive = np.array([state not in window.ranges for _, state in self.successors])[:, None, None]
         self._firsts, self._sensor_of = _runs([sensor for sensor, _ in self.successors])
 
-        self._weights = np.zeros(terms.rows.shape)
-        self._own_weights = np.zeros((*terms.rows.shape[:2], terms.own))
+        self._weights: NDArray[np.float64] = np.zeros(terms.rows.shape)
+        self._own_weights: NDArray[np.float64] = np.zeros((*terms.rows.shape[:2], terms.own))
+        unfitted = []
+        for successor, ids in enumerate(self._ids):
+            if earlier and earlier._ids[successor] == ids:
+                width = terms.own + 2 * len(ids)
+                self._weights[successor, :, :width] = earlier._weights[successor, :, :width]
+                self._own_weights[successor] = earlier._own_weights[successor]
+            else:
+                unfitted.append(successor)
         signals = terms.signals(window.events, window.events.ticks)
         priors = _own_state_log_odds(outcomes, terms.strata)
-        in_threads(lambda s: self._fit(s, outcomes[s], signals, priors[s]), range(len(outcomes)), len(window.events))
+        list(spread(lambda s: self._fit(s, outcomes[s], signals, priors[s]), unfitted, window.threads))
 
     def forecast(self, recent: Events, tick: int) -> list[dict[str, Any]]:
         """One record a sensor, for the ticks after `tick`."""

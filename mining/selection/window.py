@@ -15,6 +15,10 @@ from lagrules.models.rules import Episode, Item
 from lagrules.models.settings import Settings
 from lagrules.models.thresholds import least_count
 
+# Between kernels the threads take turns, so more than a few gain nothing, and nor do any on a short window.
+_MAX_THREADS = 4
+_LEAST_THREADED_TICKS = 4000
+
 
 class Window:
     """`bitmaps[i]` says where `items[i]` holds. Plain states come first, so they win a tie with a range."""
@@ -23,6 +27,7 @@ class Window:
         self.events = events
         self.settings = settings
         self.least_support = least_count(settings.min_support, len(events))
+        self.threads = _MAX_THREADS if len(events) >= _LEAST_THREADED_TICKS else 1
         self.timeline = timeline = Timeline.of(events, settings.max_lag + settings.time_bound)
         self.ranges = ranges(settings)
         wider = [Item(sensor, name) for sensor in events.sensors for name in self.ranges]

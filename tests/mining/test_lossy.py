@@ -93,14 +93,6 @@ def test_the_tables_do_not_grow_with_the_stream():
 
 
 @both
-def test_an_exact_summary_can_become_a_lossy_one(method):
-    events = steady(500)
-    assert rules_of(summary_of(method, parts=summary_of("exact", events).dump())) == rules_of(
-        summary_of(method, events)
-    )
-
-
-@both
 @pytest.mark.parametrize("windows", [(None, "200ticks"), ("400ticks", "100ticks"), ("100ticks", None)])
 def test_the_window_can_change(method, windows):
     events = steady(1200)
@@ -122,7 +114,7 @@ def test_a_summary_that_cannot_serve_the_settings_is_refused(method, change):
         summary_of(method, parts=summary_of(method, steady(300)).dump(), **change)
 
 
-@pytest.mark.parametrize(("stored", "wanted"), [("tlt", "lossydl"), ("lossydl", "tlt"), ("tlt", "exact")])
+@pytest.mark.parametrize(("stored", "wanted"), [("tlt", "lossydl"), ("lossydl", "tlt")])
 def test_another_method_is_refused(stored, wanted):
     with pytest.raises(ConfigError, match=r"method.*rebuild"):
         summary_of(wanted, parts=summary_of(stored, steady(300)).dump())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lagrules.mining.frames import rule_frame
-from lagrules.mining.selection.select import select
+from lagrules.mining.selection.select import selection_of
 from lagrules.models.events import MISSING, Events
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
@@ -50,8 +50,7 @@ def with_holes(codes, seed=0):
 def mined(events, **options):
     """The published records, best first."""
     settings = Settings.parse(options)
-    (rules,) = select(events, settings).rules
-    return rule_frame(rules, settings.grid).to_dicts()
+    return rule_frame(selection_of(events, settings).rules, settings.grid).to_dicts()
 
 
 def shape(rule):
