@@ -1,1 +1,1 @@
-"""Measurements of speed and size. Run one as `python -m benchmarks.<topic>`."""
+"""Measurements of speed and size. Run them as `python -m benchmarks [NAME...]`."""
