@@ -39,11 +39,10 @@ def configured_states(settings: Settings) -> tuple[str, ...]:
 def events_view(events: Events, settings: Settings, after: int | None = None) -> dict[str, Any]:
     """The diagram's data: all of it, or what a page lacks that has the ticks up to `after`."""
     new = events if after is None else events[int(np.searchsorted(events.ticks, after, "right")) :]
-    ordered = len(configured_states(settings)) if len(settings.measures) == 1 else 0
     return {
         "sensors": events.sensors,
         "states": events.states,
-        "ordered": ordered if ordered > 1 else 0,
+        "places": _places(settings),
         "step": vars(settings.grid.step),
         "timezone": settings.timezone,
         "events": {
@@ -88,6 +87,20 @@ def tick_at(label: str, grid: Grid) -> int:
     if not grid.timed:
         return int(label)
     return int(grid.tick_of((datetime.fromisoformat(label) - _EPOCH) // timedelta(milliseconds=1)))
+
+
+def _places(settings: Settings) -> list[list[float]]:
+    """Where each configured state lies from 0 to 1, along one measure or two. Its colour follows from that."""
+    states, scales = configured_states(settings), [classes.names for classes in settings.states.values()]
+    if len(scales) == 1:
+        return [[place] for place in np.linspace(0, 1, len(states)).tolist()]
+    if len(scales) != 2:
+        return []
+    places = {
+        state: [names.index(label) / (len(names) - 1) for label, names in zip(labels, scales, strict=True)]
+        for labels, state in settings.combinations().items()
+    }
+    return [places[state] for state in states]
 
 
 def _packed(values: ArrayLike, dtype: DTypeLike) -> str:

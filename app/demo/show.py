@@ -93,10 +93,12 @@ def _play(freeway: Freeway, producer: ReadingProducer, client: RuleClient) -> It
             _note(f"  {now:%H:%M}  congested: {queue or 'nowhere'}")
         # Nights are dull, so they pass quickly.
         time.sleep(1.5 if 6 <= now.hour < 20 else 0.2)
-        for delta in client.poll(0):
-            if delta.id not in told:
-                told.add(delta.id)
-                print(f"  {now:%H:%M}  new rule: {_words(delta.rule)}", flush=True)
+        client.poll(0)
+        new = [rule for rule in client.rules(_GROUP) if rule["id"] not in told]
+        told.update(rule["id"] for rule in new)
+        if new:
+            others = f", and {len(new) - 1} more" if new[1:] else ""
+            print(f"  {now:%H:%M}  new rule: {_words(new[0])}{others}", flush=True)
         yield
 
 

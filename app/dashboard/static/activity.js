@@ -14,8 +14,15 @@ function outlookOf(group) {
       each.state !== group.states[group.codeAt(group.now, each.row)] &&
       each.rules.some((id) => group.ruleById.has(id)),
   );
-  const ranked = d3.sort(changes, (each) => -Math.min(each.probability, 0.5), (each) => each.tick);
-  return d3.groups(ranked, (each) => each.row).map(([, [first]]) => first).slice(0, OUTLOOK_LENGTH);
+  const ranked = d3.sort(
+    changes,
+    (each) => -Math.min(each.probability, 0.5),
+    (each) => each.tick,
+  );
+  return d3
+    .groups(ranked, (each) => each.row)
+    .map(([, [first]]) => first)
+    .slice(0, OUTLOOK_LENGTH);
 }
 
 function drawOutlook(group, onPick) {
@@ -27,9 +34,16 @@ function drawOutlook(group, onPick) {
     const wait = group.clock.length(each.tick - group.now, true);
     heading.append("span").text(`${group.sensors[each.row]} ${each.state} in ${wait}`);
     heading.append("span").attr("class", "chance").text(percent(each.probability));
-    item.append("p").attr("class", "quiet").text(`Up from ${percent(each.baseline)}, by the rule:`);
+    item
+      .append("p")
+      .attr("class", "quiet")
+      .text(`Up from ${percent(each.baseline)}, by the rule:`);
     const rule = group.ruleById.get(each.rules.find((id) => group.ruleById.has(id)));
-    item.append("button").attr("class", "link").text(rule.sentence).on("click", () => onPick(rule.id));
+    item
+      .append("button")
+      .attr("class", "link")
+      .text(rule.sentence)
+      .on("click", () => onPick(rule.id));
   }
   const none = group.forecasts.length ? "No rule expects a sensor to change its state soon." : "There is no forecast.";
   sayEmpty(list, list.select("li").empty() && none);
@@ -39,7 +53,10 @@ function drawLog(id, entries, none) {
   const list = d3.select(id);
   const items = list.selectChildren(".entry").data(entries).join("li").attr("class", "entry").text("");
   ["b", "span", "span"].forEach((tag, part) => {
-    items.append(tag).classed("quiet", part === 1).text((entry) => entry[part]);
+    items
+      .append(tag)
+      .classed("quiet", part === 1)
+      .text((entry) => entry[part]);
   });
   sayEmpty(list, !entries.length && none);
 }
@@ -47,7 +64,10 @@ function drawLog(id, entries, none) {
 function drawActivity({ clock, changes, health, rejected }) {
   const change = ({ op, tick, sentence }) => [OPS[op], clock.label(tick).split(", ").at(-1), sentence];
   drawLog("#changes", changes.map(change), "No rule has changed since the dashboard started.");
-  drawLog("#rejected", rejected.map(({ reason, source, detail }) => [reason, source, detail]));
+  drawLog(
+    "#rejected",
+    rejected.map(({ reason, source, detail }) => [reason, source, detail]),
+  );
   const unknown = "No worker has reported yet.";
   const reasons = Object.entries(health?.rejections ?? {}).map(([reason, total]) => `${count(total)} ${reason}`);
   d3.select("#silent").text(health ? health.silent.join(", ") || "None." : unknown);

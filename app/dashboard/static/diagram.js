@@ -21,7 +21,9 @@ class Diagram {
     this.svg.call(zoom).on("pointerleave", hideTip);
     this.svg.on("pointermove", (event) => showTip(event, this.describe(this.cellAt(event))));
     this.svg.on("click", (event) => {
-      const id = this.cellAt(event)?.forecasts.flatMap((each) => each.rules).find((id) => this.group.ruleById.has(id));
+      const id = this.cellAt(event)
+        ?.forecasts.flatMap((each) => each.rules)
+        .find((id) => this.group.ruleById.has(id));
       if (id) onPick(id);
     });
   }
@@ -62,7 +64,13 @@ class Diagram {
     const rows = group.sensors.length;
     const width = this.root.node().clientWidth;
     const height = Math.min(Math.max(rows * 18, Math.min(rows * 60, 320)), 600);
-    const left = 16 + 7.2 * Math.min(d3.max(group.sensors, (sensor) => sensor.length), 18);
+    const left =
+      16 +
+      7.2 *
+        Math.min(
+          d3.max(group.sensors, (sensor) => sensor.length),
+          18,
+        );
     this.x = d3.scaleLinear([end - Math.min(span, this.whole), end], [Math.round(left), width - MARGIN.right]);
     this.y = d3.scaleLinear([0, rows], [MARGIN.top + height, MARGIN.top]);
     this.svg.attr("width", width).attr("height", MARGIN.top + height + MARGIN.bottom);
@@ -77,7 +85,11 @@ class Diagram {
     const entries = [...d3.zip(states, colours).slice(0, 12), ["no reading", "#fff"]];
     const spans = d3.select("#legend").selectChildren().data(entries).join("span");
     spans.text(([name]) => shortened(name, 24));
-    spans.append("i").lower().attr("class", "swatch").style("background", ([, colour]) => colour);
+    spans
+      .append("i")
+      .lower()
+      .attr("class", "swatch")
+      .style("background", ([, colour]) => colour);
   }
 
   drawSpans() {
@@ -131,11 +143,16 @@ class Diagram {
     const rest = group.colourOf(group.states.find((state) => !foreseen.has(state)));
     const column = (tick) => Math.round(this.x(tick) - this.x.range()[0]);
     const ahead = group.forecasts.filter((each) => each.tick > group.now);
-    for (const [row, tick, cell] of d3.flatGroup(ahead, (each) => each.row, (each) => each.tick)) {
+    for (const [row, tick, cell] of d3.flatGroup(
+      ahead,
+      (each) => each.row,
+      (each) => each.tick,
+    )) {
       const total = d3.sum(cell, (each) => each.probability);
       const mixed = (part) =>
         (d3.sum(cell, (each) => each.probability * group.colourOf(each.state)[part]) +
-          Math.max(1 - total, 0) * rest[part]) / Math.max(total, 1);
+          Math.max(1 - total, 0) * rest[part]) /
+        Math.max(total, 1);
       const width = column(tick + 1) - column(tick);
       context.fillStyle = d3.rgb(mixed("r"), mixed("g"), mixed("b"));
       context.fillRect(column(tick), group.sensors.length - 1 - row, width > 5 ? width - 1 : width, 1);
@@ -148,21 +165,38 @@ class Diagram {
     const times = group.clock.axis(...x.domain(), (right - left) / 130);
     const inside = [...times.keys()].filter((tick) => x(tick) >= left && x(tick) < right - 24);
     layers.times.attr("transform", `translate(0,${bottom})`);
-    layers.times.call(d3.axisBottom(x).tickValues(inside).tickFormat((tick) => times.get(tick)));
+    layers.times.call(
+      d3
+        .axisBottom(x)
+        .tickValues(inside)
+        .tickFormat((tick) => times.get(tick)),
+    );
     const named = d3.range(0.5, group.sensors.length, Math.ceil(15 / rowHeight));
     const names = d3.axisLeft(y).tickValues(named).tickSize(0).tickPadding(8);
     layers.sensors.attr("transform", `translate(${left},0)`);
     layers.sensors.call(names.tickFormat((row) => shortened(group.sensors[row - 0.5], 18)));
     const borders = rowHeight < 10 ? [] : d3.range(1, group.sensors.length);
-    layers.rows.selectAll("path").data(borders).join("path").attr("d", (row) => `M${left},${y(row)}H${right}`);
+    layers.rows
+      .selectAll("path")
+      .data(borders)
+      .join("path")
+      .attr("d", (row) => `M${left},${y(row)}H${right}`);
 
     const now = x(group.now + 1);
     layers.present.selectChildren().remove();
     const caption = (text, at, anchor) =>
-      layers.present.append("text").attr("x", at).attr("y", top - 8).attr("text-anchor", anchor).text(text);
+      layers.present
+        .append("text")
+        .attr("x", at)
+        .attr("y", top - 8)
+        .attr("text-anchor", anchor)
+        .text(text);
     if (right - left > 520) caption("↑ in road order · drag to move, Ctrl and scroll to zoom", left, "start");
     if (now < left || now > right) return;
-    layers.present.append("path").attr("class", "now").attr("d", `M${now},${top - 18}V${bottom}`);
+    layers.present
+      .append("path")
+      .attr("class", "now")
+      .attr("d", `M${now},${top - 18}V${bottom}`);
     caption(group.live ? "now" : "last tick", now - 6, "end").attr("class", "strong");
     if (right - now > 72) caption("forecast →", now + 6, "start").attr("class", "strong");
   }
@@ -178,12 +212,18 @@ class Diagram {
     const point = (tick, row) => `${x(tick + 0.5)},${y(row + 0.5)}`;
     const [from, to] = [group.rowsOf(rule.precursor[0]), group.rowsOf(rule.successor[0])];
     const r = Math.min(Math.max((x(1) - x(0)) * 0.3, 2), 4);
-    const marks = (ticks, shape) => visible(ticks).flatMap((tick) => to.map((row) => `M${point(tick + rule.lag, row)}${shape}`));
+    const marks = (ticks, shape) =>
+      visible(ticks).flatMap((tick) => to.map((row) => `M${point(tick + rule.lag, row)}${shape}`));
     const dot = `m${-r},0a${r},${r} 0 1 0 ${2 * r},0a${r},${r} 0 1 0 ${-2 * r},0`;
     const cross = `m${-r},${-r}l${2 * r},${2 * r}m0,${-2 * r}l${-2 * r},${2 * r}`;
     const every = new Set([...held, ...failed, ...open]);
     const onsets = x(rule.lag) - x(0) < 4 ? [] : visible([...every]).filter((t) => t >= first && !every.has(t - 1));
-    const lines = d3.cross(onsets, from, to, (tick, a, b) => `M${point(tick, a)}m-3,0h6m-3,0L${point(tick + rule.lag, b)}`);
+    const lines = d3.cross(
+      onsets,
+      from,
+      to,
+      (tick, a, b) => `M${point(tick, a)}m-3,0h6m-3,0L${point(tick + rule.lag, b)}`,
+    );
     const paths = { halo: [...lines, ...marks(failed, cross)], lines, failed: marks(failed, cross) };
     for (const [name, parts] of Object.entries({ ...paths, held: marks(held, dot), open: marks(open, dot) })) {
       layers.marks.append("path").attr("class", name).attr("d", parts.join(""));

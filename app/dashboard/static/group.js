@@ -5,6 +5,13 @@ const ORDERED = d3.piecewise(d3.interpolateLab, ["#d9e7f3", "#f6bb55", "#b2361d"
 const UNORDERED = ["#56b4e9", "#e69f00", "#009e73", "#d55e00", "#0072b2", "#f0e442", "#cc79a7", "#555", "#825", "#328"];
 const MISSING = -1;
 
+/** Of two measures, the first adds blue and the second red. */
+function shade(first, second) {
+  if (second === undefined) return ORDERED(first);
+  const [low, high] = [d3.interpolateLab("#e6e9ec", "#5aaee6"), d3.interpolateLab("#e0561c", "#35284f")];
+  return d3.interpolateLab(low(first), high(first))(second);
+}
+
 async function unpack(text, Type) {
   const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
@@ -35,7 +42,7 @@ class Group {
     this.rowOf = new Map(this.sensors.map((sensor, row) => [sensor, row]));
     this.ruleById = new Map(this.rules.map((rule) => [rule.id, rule]));
     this.colours = this.states.map((_, code) =>
-      d3.rgb(code < this.ordered ? ORDERED(code / (this.ordered - 1)) : UNORDERED[code % UNORDERED.length]),
+      d3.rgb(this.places[code] ? shade(...this.places[code]) : UNORDERED[code % UNORDERED.length]),
     );
   }
 

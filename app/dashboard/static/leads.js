@@ -12,22 +12,40 @@ function leadsOf(group) {
 function drawLeads(group, pickedId, onPick) {
   const root = d3.select("#leads");
   const links = leadsOf(group);
+  const letters = Math.min(
+    d3.max(group.sensors, (sensor) => sensor.length),
+    12,
+  );
+  const needed = group.sensors.length * Math.max(7.4 * letters + 8, 50);
+  d3.select("#lower").classed("wide", needed > 0.42 * d3.select("#lower").node().clientWidth);
   sayEmpty(root, !links.length && "No rule links two sensors yet.", "p");
-  const svg = root.selectAll("svg").data(links.length ? [0] : []).join("svg");
+  const svg = root
+    .selectAll("svg")
+    .data(links.length ? [0] : [])
+    .join("svg");
   if (!links.length) return;
 
-  const letters = Math.min(d3.max(group.sensors, (sensor) => sensor.length), 12);
-  const width = Math.max(root.node().clientWidth, group.sensors.length * Math.max(7.4 * letters + 8, 50));
+  const width = Math.max(root.node().clientWidth, needed);
   const x = d3.scalePoint(d3.range(group.sensors.length), [0, width]).padding(0.6);
   // Arrows against the order of the sensors arch above the line, and those along it below.
   const side = (link) => (link.to < link.from ? -1 : 1);
   const rise = (link) => 100 - 100 * 0.76 ** Math.abs(link.to - link.from);
   const room = (sign) => 16 + (d3.max(links, (link) => (side(link) === sign ? rise(link) + 16 : 0)) ?? 0);
   const road = room(-1);
-  svg.attr("width", width).attr("height", road + room(1)).selectChildren().remove();
-  svg.append("path").attr("class", "road").attr("d", `M12,${road}H${width - 12}`);
+  svg
+    .attr("width", width)
+    .attr("height", road + room(1))
+    .selectChildren()
+    .remove();
+  svg
+    .append("path")
+    .attr("class", "road")
+    .attr("d", `M12,${road}H${width - 12}`);
   const names = svg.append("g").selectAll("text").data(group.sensors).join("text").attr("class", "sensor");
-  names.attr("x", (_, row) => x(row)).attr("y", road + 4).attr("text-anchor", "middle");
+  names
+    .attr("x", (_, row) => x(row))
+    .attr("y", road + 4)
+    .attr("text-anchor", "middle");
   names.text((sensor) => shortened(sensor, 12));
 
   const arrows = svg.append("g").selectAll("g").data(links).join("g").attr("class", "link");
@@ -41,8 +59,14 @@ function drawLeads(group, pickedId, onPick) {
     const [start, end, edge] = [x(link.from) + 7 * sign, x(link.to) - 7 * sign, road + 13 * sign];
     const bend = edge + (sign * rise(link)) / 0.75;
     const curve = `M${start},${edge}C${start},${bend} ${end},${bend} ${end},${edge + 6 * sign}`;
-    arrow.append("path").attr("d", curve).attr("stroke-width", 0.6 + 1.6 * link.rule.confidence);
-    arrow.append("path").attr("class", "head").attr("d", `M${end},${edge}l-4,${8 * sign}h8z`);
+    arrow
+      .append("path")
+      .attr("d", curve)
+      .attr("stroke-width", 0.6 + 1.6 * link.rule.confidence);
+    arrow
+      .append("path")
+      .attr("class", "head")
+      .attr("d", `M${end},${edge}l-4,${8 * sign}h8z`);
     const label = arrow.append("text").attr("text-anchor", "middle").text(group.clock.length(link.rule.lag, true));
     label.attr("x", (start + end) / 2).attr("y", edge + sign * (rise(link) + 10) + 4);
   });

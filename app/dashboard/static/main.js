@@ -22,7 +22,9 @@ async function mark() {
   const ids = [chosen, ...outlookOf(group).flatMap((each) => each.rules), marked?.rule.id, group.rules[0]?.id];
   const rule = group.ruleById.get(ids.find((id) => group.ruleById.has(id)));
   if (!rule) return (marked = null);
-  const outcomes = report ? report.outcomes[rule.id] : await ask("api/outcomes", { section: group.name, rule: rule.id });
+  const outcomes = report
+    ? report.outcomes[rule.id]
+    : await ask("api/outcomes", { section: group.name, rule: rule.id });
   if (!outcomes) return (marked = null);
   const lists = await Promise.all(Object.entries(outcomes).map(async ([name, gaps]) => [name, await ticksOf(gaps)]));
   if (mine === group && chosen === chosenId) marked = { rule, ...Object.fromEntries(lists) };
@@ -49,7 +51,9 @@ function draw() {
   if (!group.sensors) return;
   const { clock, now } = group;
   const asOf = now === undefined ? [] : `as of ${clock.label(now)}${clock.unit === "ms" ? ` (${clock.timezone})` : ""}`;
-  d3.select("#summary").text([counted(group.sensors.length, "sensor"), counted(group.ruleCount, "rule")].concat(asOf).join(" · "));
+  d3.select("#summary").text(
+    [counted(group.sensors.length, "sensor"), counted(group.ruleCount, "rule")].concat(asOf).join(" · "),
+  );
   d3.select("#activity").attr("hidden", group.live ? null : "");
   diagram.draw(group, marked);
   drawPicked(marked);
@@ -61,7 +65,9 @@ function draw() {
 
 function showConnection(text, kind, alarm) {
   d3.select("#connection").attr("class", kind).text(text);
-  d3.select("#alarm").attr("hidden", alarm ? null : "").text(alarm);
+  d3.select("#alarm")
+    .attr("hidden", alarm ? null : "")
+    .text(alarm);
   d3.select("body").classed("stale", kind === "lost");
 }
 
@@ -78,7 +84,9 @@ async function refresh() {
   options.enter().append("option").attr("value", String).text(String);
   options.exit().remove();
   if (document.activeElement !== sections.node()) sections.property("value", answer.section);
-  d3.select("#note").attr("hidden", answer.note ? null : "").text(answer.note);
+  d3.select("#note")
+    .attr("hidden", answer.note ? null : "")
+    .text(answer.note);
   if (answer.outage) showConnection("Kafka is unreachable", "lost", answer.outage);
   else showConnection(answer.trouble ? "Not mining" : "Live", answer.trouble ? "" : "live", answer.trouble);
   if (!answer.group && !answer.flows) return;

@@ -21,7 +21,10 @@ class RuleTable {
     d3.selectAll("#search, #about, #floor").on("input", () => redraw(PAGE));
     d3.select("#more").on("click", () => redraw(this.shown + 5 * PAGE));
     this.headings = d3.select("#rules thead tr").selectAll("th").data(COLUMNS).join("th");
-    const buttons = this.headings.append("button").attr("class", "link").text((column) => column.name);
+    const buttons = this.headings
+      .append("button")
+      .attr("class", "link")
+      .text((column) => column.name);
     buttons.on("click", (_, column) => {
       this.order = { column, sign: column.key && column === this.order.column ? -this.order.sign : column.sign };
       redraw(PAGE);
@@ -43,14 +46,26 @@ class RuleTable {
 
   draw(group, pickedId) {
     Object.assign(this, { group, pickedId });
-    const sensors = d3.select("#about").selectAll("option").data(["", ...group.sensors], String);
-    sensors.enter().append("option").attr("value", String).text((s) => (s ? `About ${shortened(s, 24)}` : "Any sensor"));
+    const sensors = d3
+      .select("#about")
+      .selectAll("option")
+      .data(["", ...group.sensors], String);
+    sensors
+      .enter()
+      .append("option")
+      .attr("value", String)
+      .text((s) => (s ? `About ${shortened(s, 24)}` : "Any sensor"));
     sensors.exit().remove();
     const { column, sign } = this.order;
-    this.headings.attr("aria-sort", (each) => (each.key && each === column ? ["descending", "ascending"][+(sign > 0)] : null));
+    this.headings.attr("aria-sort", (each) =>
+      each.key && each === column ? ["descending", "ascending"][+(sign > 0)] : null,
+    );
 
     const rules = this.matching();
-    const rows = d3.select("#rules tbody").selectAll("tr").data(rules.slice(0, this.shown), (rule) => rule.id);
+    const rows = d3
+      .select("#rules tbody")
+      .selectAll("tr")
+      .data(rules.slice(0, this.shown), (rule) => rule.id);
     const all = rows.join((enter) => {
       const row = enter.append("tr").on("click", (_, rule) => this.onPick(rule.id));
       row.selectAll("td").data(COLUMNS).join("td");
@@ -65,7 +80,9 @@ class RuleTable {
       });
     });
 
-    const none = group.live ? "No rules yet. They appear once a pattern has come up often enough." : "No rules were found.";
+    const none = group.live
+      ? "No rules yet. They appear once a pattern has come up often enough."
+      : "No rules were found.";
     sayEmpty(d3.select(".scroll"), !rules.length && (group.rules.length ? "No rule matches." : none), "p");
     const cut = group.ruleCount > group.rules.length ? ` This page holds the best of ${count(group.ruleCount)}.` : "";
     const tally = `${count(rules.length)} of ${counted(group.rules.length, "rule")}. Pick one to mark it on the diagram.`;
@@ -75,7 +92,10 @@ class RuleTable {
 }
 
 function drawPicked(marked) {
-  const line = d3.select("#picked").attr("hidden", marked ? null : "").text("");
+  const line = d3
+    .select("#picked")
+    .attr("hidden", marked ? null : "")
+    .text("");
   if (!marked) return;
   line.append("b").text(marked.rule.sentence);
   line.append("span").text(`● held ${counted(marked.held.length, "time")}`);

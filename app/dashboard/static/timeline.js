@@ -17,17 +17,31 @@ function drawTimeline({ rules }) {
   if (!rows.length) return;
 
   const heading = root.append("div").attr("class", "row");
-  heading.append("span").attr("class", "quiet").text(dated ? "Times are in UTC" : "");
+  heading
+    .append("span")
+    .attr("class", "quiet")
+    .text(dated ? "Times are in UTC" : "");
   const axis = heading.append("svg");
   const width = axis.node().clientWidth;
   const x = (dated ? d3.scaleUtc : d3.scaleLinear)(d3.extent(rules.flatMap(ends)), [20, width - 20]);
-  const ticks = d3.axisTop(x).ticks(width / 110).tickFormat(dated ? roundLabel : null);
+  const ticks = d3
+    .axisTop(x)
+    .ticks(width / 110)
+    .tickFormat(dated ? roundLabel : null);
   axis.append("g").attr("transform", "translate(0,20)").call(ticks);
 
   const lines = root.selectAll(".rule").data(rows).join("div").attr("class", "row rule");
   lines.append("span").text(([text]) => text);
-  const bars = lines.append("svg").selectAll("rect").data(([, held]) => held).join("rect");
-  bars.attr("x", (rule) => x(ends(rule)[0])).attr("y", 2).attr("height", 16).attr("rx", 2);
+  const bars = lines
+    .append("svg")
+    .selectAll("rect")
+    .data(([, held]) => held)
+    .join("rect");
+  bars
+    .attr("x", (rule) => x(ends(rule)[0]))
+    .attr("y", 2)
+    .attr("height", 16)
+    .attr("rx", 2);
   bars.attr("width", (rule) => Math.max(x(ends(rule)[1]) - x(ends(rule)[0]), 3));
   bars.attr("fill-opacity", (rule) => 0.2 + 0.8 * rule.confidence ** 3).on("pointerleave", hideTip);
   bars.on("pointermove", (event, rule) => {

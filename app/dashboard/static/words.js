@@ -78,5 +78,10 @@ const hideTip = () => d3.select("#tip").attr("hidden", "");
 
 /** Say `text` in `parent`, or take it back when there is none. */
 function sayEmpty(parent, text, tag = "li") {
-  parent.selectChildren(".empty").data(text ? [text] : []).join(tag).attr("class", "empty").text(String);
+  parent
+    .selectChildren(".empty")
+    .data(text ? [text] : [])
+    .join(tag)
+    .attr("class", "empty")
+    .text(String);
 }
