@@ -11,7 +11,8 @@ demo: install
 	@exec $(BIN)/lagrules demo
 
 test: install
-	$(BIN)/pytest -q
+	@$(BIN)/python -c 'from lagrules.broker.java import java_command; java_command()' # Fetches Kafka once for all.
+	$(BIN)/pytest -q -n 3
 
 lint: install
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import (
@@ -94,7 +95,8 @@ class Sender:
     """A producer that keeps order, repeats nothing, and reports a record that it could not deliver."""
 
     def __init__(self, kafka: Kafka, settings: Mapping[str, Any] | None = None) -> None:
-        self._failure: str | None = None
+        # The callback must not refer to `self`: that cycle would keep a dropped producer's threads and sockets alive.
+        self._failures: deque[str] = deque(maxlen=1)
         own = {
             "enable.idempotence": True,
             "compression.type": "lz4",
@@ -104,7 +106,7 @@ class Sender:
             "partitioner": "murmur2_random",
             "retry.backoff.ms": 10,
             "delivery.report.only.error": True,
-            "on_delivery": self._note_failure,
+            "on_delivery": partial(_note_failure, self._failures),
         }
         self.producer = Producer({**client_settings(kafka), **own, **(settings or {})})
         # A producer that is not yet connected waits half a second before it asks for its id.
@@ -125,12 +127,13 @@ class Sender:
         with doing("write to Kafka"):
             while self.producer.flush(0.5):
                 pass
-        if self._failure:
-            raise BrokerError(self._failure)
+        if self._failures:
+            raise BrokerError(self._failures[0])
 
-    def _note_failure(self, error: KafkaError | None, message: Message) -> None:
-        if error and not self._failure:
-            self._failure = f"could not write to {message.topic()}: {error.str()}"
+
+def _note_failure(failures: deque[str], error: KafkaError | None, message: Message) -> None:
+    if error:
+        failures.append(f"could not write to {message.topic()}: {error.str()}")
 
 
 class Cluster:

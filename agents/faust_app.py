@@ -1,7 +1,7 @@
 """Faust's settings."""
 
 import ssl
-from pathlib import Path
+from typing import Any
 
 import faust
 from faust.types.auth import CredentialsT
@@ -15,8 +15,21 @@ class App(faust.App):
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
 
+    def _create_directories(self) -> None:
+        """A worker keeps nothing on disk."""
 
-def new_app(kafka: Kafka, scratch: Path) -> App:
+
+class Channel(faust.Channel[Any]):
+    """A channel that keeps what is in it. Faust's own is emptied whenever a recovery ends, even a stale one."""
+
+    @property
+    def queue(self) -> Any:
+        if self._queue is None:
+            self._queue = self.app.FlowControlQueue(maxsize=0, clear_on_resume=False)
+        return self._queue
+
+
+def new_app(kafka: Kafka) -> App:
     """Faust's exactly-once mode lets records past its transaction, so we use none of its guarantees: see `runs`."""
     return App(
         kafka.prefix,
@@ -29,7 +42,6 @@ def new_app(kafka: Kafka, scratch: Path) -> App:
         broker_rebalance_timeout=30,
         consumer_auto_offset_reset="earliest",
         consumer_metadata_max_age_ms=5000,
-        datadir=scratch,
         PartitionAssignor=DealingAssignor,
         store="memory://",
         stream_recovery_delay=0,

@@ -1,6 +1,6 @@
 """Deltas to rules, one whole refresh at a time, from topics that compaction may have thinned."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 Rule = dict[str, Any]
@@ -70,6 +70,17 @@ class Fold:
                 self.rules[delta.id] = delta.rule
         self.status, self._queue = status, [entry for entry in self._queue if entry[0] > status["seq"]]
         return sorted(deltas, key=lambda delta: delta.seq)
+
+
+def add_net(pending: dict[tuple[str, str], Delta], deltas: Iterable[Delta]) -> None:
+    """Add `deltas` to those not yet reported, keeping one a rule: its net change."""
+    for delta in deltas:
+        earlier = pending.pop((delta.group, delta.id), delta)
+        known_before, exists = earlier.op != "add", delta.op != "remove"
+        if known_before or exists:
+            pending[delta.group, delta.id] = delta._replace(
+                op="remove" if not exists else "update" if known_before else "add"
+            )
 
 
 def _op(before: Rule | None, after: Rule | None) -> str:

@@ -33,6 +33,7 @@ class GroupDecoder:
         self._first_on = {topic for topic in self._sensors_by_topic if config.first_group_on[topic] == name}
         self.topics: Sequence[str] = tuple(self._sensors_by_topic)
         self.layout = blake2b(pack((group.sensors, group.measures)), digest_size=8).hexdigest()
+        self.regime = f"{self.layout} {group.readings_per_tick} {group.grace_ms} {group.idle_timeout_ms} {group.window}"
         self.weight = len(group.sensors)
         self.start: str = group.start
         self.idle_timeout_ms = group.idle_timeout_ms

@@ -40,7 +40,13 @@ class Intake:
         partitions = np.array([piece.partition for piece in batch.slices], np.int64)[piece_of[rows]]
         rejections += synchronize(
             Arrival(
-                batch.payload, rows, partitions, batch.now_ms, drained_ms, batch.hold or bool(self._unread), batch.final
+                batch.payload,
+                rows,
+                partitions,
+                batch.now_ms,
+                drained_ms,
+                batch.hold or bool(self._unread),
+                batch.final and not self._unread,
             )
         )
         if not rejections:

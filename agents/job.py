@@ -37,6 +37,8 @@ class Decoder(Protocol):
     topics: Sequence[str]
     layout: str
     """A digest of the settings that a payload's meaning depends on. A job takes only payloads of its own layout."""
+    regime: str
+    """The layout, and the other settings that verdicts depend on."""
     weight: int
     """How much work the job is, in sensors."""
     start: str

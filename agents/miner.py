@@ -24,7 +24,7 @@ async def miner(errands: StreamT[Errand]) -> None:
     channel: Any = errands.channel
 
     def background(tenure: Tenure, work: Callable[[], Any]) -> Future[Any]:
-        future = refreshes.submit(work)
+        future = refreshes.submit(lambda: work() if tenure.is_open else None)
         future.add_done_callback(lambda _: asyncio.run_coroutine_threadsafe(channel.put(Errand(tenure, None)), loop))
         return future
 

@@ -4,13 +4,12 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Collection
 from functools import partial
-from pathlib import Path
 from typing import Any, cast
 
 from lagrules.agents import metrics
 from lagrules.agents.clients import Cluster, Partition
 from lagrules.agents.driver import Consumer
-from lagrules.agents.faust_app import new_app
+from lagrules.agents.faust_app import Channel, new_app
 from lagrules.agents.ingest import ingest
 from lagrules.agents.kinds import decoders_of
 from lagrules.agents.miner import miner
@@ -22,7 +21,7 @@ _WATCH_SECONDS = 2.0
 
 
 class Pipeline:
-    def __init__(self, config: Config, cluster: Cluster, scratch: Path) -> None:
+    def __init__(self, config: Config, cluster: Cluster) -> None:
         self._config, self._cluster = config, cluster
         self._decoders = decoders_of(config)
         self._tenure: Tenure | None = None
@@ -30,7 +29,7 @@ class Pipeline:
         self._passed_at: float | None = None
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.changelog = config.kafka.topic("changelog")
-        self.app = app = new_app(config.kafka, scratch)
+        self.app = app = new_app(config.kafka)
 
         raw: dict[str, Any] = {"key_type": str, "value_type": bytes, "key_serializer": "raw", "value_serializer": "raw"}
         changelog = app.topic(self.changelog, acks=False, allow_empty=True, **raw)
@@ -39,7 +38,7 @@ class Pipeline:
         sources = {topic for decoder in self._decoders.values() for topic in decoder.topics}
         app.topics.add(app.topic(config.kafka.topic("readings"), *sorted(sources), acks=False))
 
-        channels: list[Any] = [app.channel() for _ in range(3)]
+        channels: list[Any] = [Channel(app) for _ in range(3)]
         self._to_ingest, self._to_synchronizer, to_miner = channels
         app.agent(self._to_ingest, name="ingest")(self._or_fail(ingest))
         app.agent(self._to_synchronizer, name="synchronizer")(
@@ -71,11 +70,11 @@ class Pipeline:
 
     async def on_assigned(self, partitions: Collection[Partition]) -> None:
         self.on_revoked()
-        self._tenure = tenure = Tenure(self._config, self._decoders, self._cluster, partitions, self._consumer.rejoin)
+        self._tenure = tenure = Tenure(self._config, self._decoders, self._cluster, partitions, self._rejoin)
         await self._or_fail(tenure.fence)()
 
     async def pump(self) -> bool:
-        if not (tenure := self._tenure) or not tenure.is_open:
+        if not (tenure := self._tenure) or not tenure.is_open or self.app.rebalancing:
             return False
         if self._sought is not tenure:
             self._sought = tenure
@@ -97,6 +96,11 @@ class Pipeline:
                 for partition, lag in (await self._consumer.report(tenure.positions)).items():
                     metrics.LAG.labels(*partition).set(lag)
                 await tenure.check()
+
+    def _rejoin(self) -> None:
+        """Ask for a new tenure, unless a rebalance has brought one meanwhile."""
+        if self._tenure and self._tenure.ended:
+            self._consumer.rejoin()
 
     async def _recover(self) -> None:
         if self._tenure:

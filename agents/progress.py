@@ -16,7 +16,7 @@ class Progress:
     """The next offset of `readings`."""
     intake: Mapping[str, Any]
     manifest: Mapping[str, Any] = field(default_factory=dict)
-    layouts: tuple[str, ...] = ()
+    regimes: tuple[str, ...] = ()
     """Those that this generation has had. A replay from its origin is faithful only while there is one."""
     health: Mapping[str, Any] = field(default_factory=dict)
 

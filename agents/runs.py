@@ -15,15 +15,18 @@ from typing import Any, NamedTuple
 from lagrules.agents import metrics
 from lagrules.agents.batches import Batch
 from lagrules.agents.checkpoints import Checkpoints, DamagedCheckpointError, restore
+from lagrules.agents.clients import MAX_MESSAGE_BYTES
 from lagrules.agents.clock import now_ms
 from lagrules.agents.intake import Intake
 from lagrules.agents.job import Background, Decoder, Job, Output
 from lagrules.agents.placements import Placement
 from lagrules.agents.progress import Progress
-from lagrules.models.errors import BrokerError, ConfigError, LagrulesError
+from lagrules.models.errors import BrokerError, ConfigError, LagrulesError, LimitError
 from lagrules.models.packing import nest, unnest
 
 log = logging.getLogger(__name__)
+
+_MAX_PROGRESS_BYTES = MAX_MESSAGE_BYTES * 7 // 8
 
 Batches = Iterable[tuple[int, bytes | None]]
 """Offsets and values of a job's records on `readings`."""
@@ -139,16 +142,18 @@ class Run:
         self._committed_cut = cut
         parts = nest("synchronizer", cut.parts) | nest("miner", parts)
         manifest, chunks = self._checkpoints.plan(parts)
-        layouts = tuple(dict.fromkeys((*self._committed.layouts, self._decoder.layout)))
+        regimes = tuple(dict.fromkeys((*self._committed.regimes, self._decoder.regime)))
         health = self._health(cut.health, {**health, "state_bytes": sum(map(len, parts.values()))})
         return self._commit(
-            Progress(self._placement.generation, cut.offset, cut.intake, manifest, layouts, health), chunks, outputs
+            Progress(self._placement.generation, cut.offset, cut.intake, manifest, regimes, health), chunks, outputs
         )
 
     def _commit(
         self, progress: Progress, chunks: Sequence[tuple[str, bytes | None]] = (), outputs: Sequence[Output] = ()
     ) -> Commit:
-        return Commit(progress, chunks, [*outputs, Output("progress", self.name, progress.pack())])
+        if len(packed := progress.pack()) > _MAX_PROGRESS_BYTES:
+            raise LimitError("its checkpoint has too many parts for one commit; shorten window, or split the group")
+        return Commit(progress, chunks, [*outputs, Output("progress", self.name, packed)])
 
     def _health(self, first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
         return {**first, **second, "owner": self._owner, "committed_ms": now_ms()}
@@ -165,7 +170,7 @@ class Run:
 
     def _replay(self, batches: Batches | None, damage: DamagedCheckpointError) -> None:
         """Make the state again from `readings`. What that gives is already published, so it is dropped."""
-        if batches is None or self._committed.layouts != (self._decoder.layout,):
+        if batches is None or self._committed.regimes != (self._decoder.regime,):
             raise LagrulesError(f"{damage}, and its readings cannot be replayed; {self._way_forward}")
         log.warning("%s: %s; replaying its readings", self.name, damage)
         beginning = Progress.at(self._placement, None)

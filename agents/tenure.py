@@ -20,7 +20,8 @@ from lagrules.models.errors import BrokerError
 
 log = logging.getLogger(__name__)
 
-MOST_FETCHES_IN_HAND = 16
+_MOST_FETCHES_IN_HAND = 16
+_REJOIN_SECONDS = 0.5
 
 
 class Tenure:
@@ -35,13 +36,13 @@ class Tenure:
         self._config, self._decoders, self._cluster = config, decoders, cluster
         self._assigned, self._rejoin = assigned, rejoin
         self._source_names = {topic for decoder in decoders.values() for topic in decoder.topics}
-        self._ended = False
+        self.ended = False
         self._awaited: Mapping[Partition, int] | None = None
         self.readings = config.kafka.topic("readings")
         self.owners: dict[int, Owner] = {}
         self.is_open = False
-        # Faust empties its channels at a rebalance without waking those who wait to put, so we bound them ourselves.
-        self.room_in_ingest, self.room_in_miner = asyncio.Semaphore(2), asyncio.Semaphore(MOST_FETCHES_IN_HAND)
+        # These bound the channels. They are the tenure's own, so that no wait for room outlasts it.
+        self.room_in_ingest, self.room_in_miner = asyncio.Semaphore(2), asyncio.Semaphore(_MOST_FETCHES_IN_HAND)
         self.passed_at: float | None = None
         """When a fetch, even an empty one, last got through all the agents."""
 
@@ -62,7 +63,7 @@ class Tenure:
         `restored` is the last offset of each changelog that the table holds. Faust may report the end of a recovery
         that began before we fenced, and then another follows.
         """
-        if self._ended or self._awaited is None or any(restored.get(p, -1) + 1 < n for p, n in self._awaited.items()):
+        if self.ended or self._awaited is None or any(restored.get(p, -1) + 1 < n for p, n in self._awaited.items()):
             return
         self._awaited = None
         cluster, decoders, placements = self._cluster, self._decoders, self._placements
@@ -73,7 +74,7 @@ class Tenure:
             )
             self.sources = await asyncio.to_thread(Sources, cluster, decoders, placements, self._topics, self._assigned)
             self.first_positions = self.positions
-            self.is_open = not self._ended
+            self.is_open = not self.ended
             names = [name for name in decoders if placements[name].partition in self.owners]
             log.info("mining %s; ingesting %d partitions", ", ".join(names) or "nothing", len(self.sources.positions))
             if missing := sorted(self._source_names - self._topics.keys()):
@@ -98,7 +99,7 @@ class Tenure:
                 raise BrokerError(f"topic {min(changed)} has been made, deleted or given more partitions")
 
     def end(self) -> None:
-        self.is_open, self._ended = False, True
+        self.is_open, self.ended = False, True
         self.room_in_ingest.release()
         self.room_in_miner.release()
         metrics.disown()
@@ -109,7 +110,7 @@ class Tenure:
         try:
             yield
         except BrokerError as error:
-            if not self._ended:
+            if not self.ended:
                 log.warning("starting again from the last commit: %s", error)
                 self.end()
-                self._rejoin()
+                asyncio.get_running_loop().call_later(_REJOIN_SECONDS, self._rejoin)

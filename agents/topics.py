@@ -56,8 +56,11 @@ def ensure_topics(cluster: Cluster) -> int:
 
 
 def ensure_sources(cluster: Cluster, names: Iterable[str]) -> None:
-    """Create the producers' topics that are missing, with the brokers' own retention."""
-    _create(cluster, dict.fromkeys(names, 1), {})
+    """Create the producers' topics that are missing, with the brokers' own retention, if we are allowed to."""
+    try:
+        _create(cluster, dict.fromkeys(names, 1), {})
+    except BrokerError as error:
+        log.warning("%s; its readings are taken once it exists", error)
 
 
 def _create(cluster: Cluster, partitions: Mapping[str, int], configs: Mapping[str, Mapping[str, object]]) -> None:

@@ -7,8 +7,6 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NoReturn
 
 from lagrules.agents.clients import Cluster
@@ -29,17 +27,16 @@ def run_worker(config: Config, host: str, port: int | None) -> NoReturn:
     # A fetch is a hundred thousand short-lived objects without cycles, which the collector would scan again and again.
     gc.freeze()
     gc.set_threshold(200_000, 5, 5)
-    with TemporaryDirectory(prefix="lagrules-") as scratch:
-        status = asyncio.new_event_loop().run_until_complete(_run(config, cluster, Path(scratch), host, port))
+    status = asyncio.new_event_loop().run_until_complete(_run(config, cluster, host, port))
     # All that counts is committed, so do not wait for a refresh, or for a call to a broker that is gone.
     os._exit(status)
 
 
-async def _run(config: Config, cluster: Cluster, scratch: Path, host: str, port: int | None) -> int:
+async def _run(config: Config, cluster: Cluster, host: str, port: int | None) -> int:
     loop = asyncio.get_running_loop()
     asyncio.set_event_loop(loop)
     loop.set_default_executor(ThreadPoolExecutor(64))
-    pipeline = Pipeline(config, cluster, scratch)
+    pipeline = Pipeline(config, cluster)
     if port is not None:
         await serve(host, port, lambda: pipeline.stalled_seconds)
     signalled = asyncio.Event()

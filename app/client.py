@@ -9,7 +9,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 
 from lagrules.agents.clients import TIMEOUT_SECONDS, Cluster, headers_of, new_consumer, partitions_of
 from lagrules.agents.codec import decode_object
-from lagrules.agents.folding import Delta, Fold, Rule
+from lagrules.agents.folding import Delta, Fold, Rule, add_net
 from lagrules.models.config import Config
 from lagrules.models.errors import BrokerError
 from lagrules.models.kafka import Kafka
@@ -32,7 +32,7 @@ class RuleClient:
         self._cluster = Cluster(self._kafka)
         self._consumer = new_consumer(self._kafka)
         self._folds: dict[str, Fold] = {}
-        self._unreported: list[Delta] = []
+        self._unreported: dict[tuple[str, str], Delta] = {}
         self._begin()
         self.sync()
 
@@ -68,7 +68,7 @@ class RuleClient:
         self._read(0)
         while not self._unreported and time.monotonic() < deadline:
             self._read(0.02)
-        deltas, self._unreported = self._unreported, []
+        deltas, self._unreported = list(self._unreported.values()), {}
         return deltas
 
     def __iter__(self) -> Iterator[Delta]:
@@ -104,7 +104,8 @@ class RuleClient:
         for message in messages:
             self._take(message)
         if not self._unread:
-            self._unreported += [delta for fold in self._folds.values() for delta in fold.advance()]
+            for fold in self._folds.values():
+                add_net(self._unreported, fold.advance())
         stuck = not self._partitions or any(fold.missed or fold.behind for fold in self._folds.values())
         if not stuck or self._unread or (messages and not any(fold.missed for fold in self._folds.values())):
             self._well_at = time.monotonic()

@@ -73,6 +73,10 @@ def drain(site: Site, name: str, readings: Readings, size: int, **keys: object) 
     config = deploy(site, readings.sensors, size, **keys)
     with ReadingProducer(config) as producer:
         send(producer, config, readings)
+        # Some stations miss their last readings. A later report without a value closes those ticks, as live ones would.
+        blanks = readings[np.unique(readings.sensor, return_index=True)[1]]
+        later = np.full(len(blanks), readings.time_ms.max() + 3 * STEP_MS)
+        send(producer, config, replace(blanks, time_ms=later, values=blanks.values * np.nan))
     worker = site.start()
     while "mining" not in worker.log.read_text():
         time.sleep(0.01)

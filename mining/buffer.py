@@ -53,13 +53,12 @@ class Buffer:
             self._packed[number] = pack((block.sensor, block.time_ms, block.values))
         return {str(number): packed for number, packed in self._packed.items()}
 
-    def load(self, parts: Mapping[str, bytes], sensors: tuple[str, ...], measures: tuple[str, ...]) -> None:
-        """Take a dump that was made over `sensors` and `measures`, leaving out sensors that have since gone."""
+    def load(self, parts: Mapping[str, bytes], sensors: tuple[str, ...]) -> None:
+        """Take a dump that was made over `sensors`, leaving out sensors that have since gone."""
         place = {sensor: index for index, sensor in enumerate(self._empty.sensors)}
         renumbered = np.array([place.get(sensor, -1) for sensor in sensors], np.int32)
-        columns = [measures.index(measure) for measure in self._empty.measures] or [0]
         for number in sorted(map(int, parts)):
             sensor, time_ms, values = unpack(parts[str(number)])
-            block = replace(self._empty, sensor=renumbered[sensor], time_ms=time_ms, values=values[:, columns])
+            block = replace(self._empty, sensor=renumbered[sensor], time_ms=time_ms, values=values)
             if len(block := block[block.sensor >= 0]):
                 self._blocks[number] = block

@@ -47,30 +47,9 @@ class Synchronizer:
 
     def accept(self, readings: Readings, now_ms: int, drained_ms: Mapping[str, int]) -> list[Rejection]:
         """Take readings that ingest saw at `now_ms`. Each is kept, rejected, or dropped as an exact repeat."""
-        self._silence.note(now_ms, readings.sensor, drained_ms)
-        if not len(readings):
-            return []
-        readings, unknown = self._with_own_states(readings)
-        rows = np.flatnonzero(~unknown & (readings.time_ms >= self._remembered_ms))
-        kept, conflicts = self._first_values(readings[rows])
-        kept, conflicts = rows[kept], rows[conflicts]
-        late = ~unknown & (readings.time_ms < self._remembered_ms)
-        late[kept] = readings.time_ms[kept] < self._open_ms
-        self._keep(readings[kept[~late[kept]]])
-        late_rows = np.flatnonzero(late)
-        return sorted(
-            [
-                *self._late(late_rows, readings.time_ms[late_rows]),
-                *(
-                    Rejection(row, Reason.CONFLICT, "an earlier reading has another value for this sensor and time")
-                    for row in conflicts.tolist()
-                ),
-                *(
-                    Rejection(row, Reason.INVALID, f"the group already has {MAX_STATES} different states")
-                    for row in np.flatnonzero(unknown).tolist()
-                ),
-            ]
-        )
+        kept, rejections = self._judge(readings) if len(readings) else (readings, [])
+        self._silence.note(now_ms, self._heard(kept), drained_ms)
+        return rejections
 
     def close(self, *, everything: bool = False, hold: bool = False) -> Events:
         """The events of the ticks that can now close. With `hold`, only a full buffer closes any."""
@@ -117,7 +96,6 @@ class Synchronizer:
     def dump(self) -> dict[str, bytes]:
         head = {
             "sensors": self._group.sensors,
-            "measures": self._group.measures,
             "states": tuple(self._states),
             "newest_ms": self._newest_ms,
             "open": self._open,
@@ -137,7 +115,7 @@ class Synchronizer:
         self._newest_ms = np.array([newest_ms.get(sensor, EARLIEST_MS - 1) for sensor in self._group.sensors])
         self._open, self._overflowed = head["open"], head["overflowed"]
         self._silence.load(head["silence"])
-        self._buffer.load(unnest("buffer", parts), head["sensors"], head["measures"])
+        self._buffer.load(unnest("buffer", parts), head["sensors"])
         self._count(self._buffer.between(self._open_ms, LATEST_MS))
 
     @property
@@ -163,6 +141,38 @@ class Synchronizer:
 
     def _named(self, which: NDArray[np.bool_]) -> list[str]:
         return [self._group.sensors[index] for index in np.flatnonzero(which)]
+
+    def _heard(self, kept: Readings) -> NDArray[np.int32]:
+        """The sensors worth waiting for. One whose clock is stuck, or a whole window behind the rest, never arrives."""
+        if not len(kept):
+            return kept.sensor
+        newest_ms = np.sort(self._newest_ms[self._newest_ms >= EARLIEST_MS])
+        usual = self._grid.tick_of(newest_ms[len(newest_ms) // 2])
+        hopeless = self._grid.tick_of(self._newest_ms) < usual - (self._group.window_ticks or 0)
+        return kept.sensor[~hopeless[kept.sensor]]
+
+    def _judge(self, readings: Readings) -> tuple[Readings, list[Rejection]]:
+        readings, unknown = self._with_own_states(readings)
+        rows = np.flatnonzero(~unknown & (readings.time_ms >= self._remembered_ms))
+        kept, conflicts = self._first_values(readings[rows])
+        kept, conflicts = rows[kept], rows[conflicts]
+        late = ~unknown & (readings.time_ms < self._remembered_ms)
+        late[kept] = readings.time_ms[kept] < self._open_ms
+        self._keep(accepted := readings[kept[~late[kept]]])
+        late_rows = np.flatnonzero(late)
+        return accepted, sorted(
+            [
+                *self._late(late_rows, readings.time_ms[late_rows]),
+                *(
+                    Rejection(row, Reason.CONFLICT, "an earlier reading has another value for this sensor and time")
+                    for row in conflicts.tolist()
+                ),
+                *(
+                    Rejection(row, Reason.INVALID, f"the group already has {MAX_STATES} different states")
+                    for row in np.flatnonzero(unknown).tolist()
+                ),
+            ]
+        )
 
     def _with_own_states(self, readings: Readings) -> tuple[Readings, NDArray[np.bool_]]:
         """`readings` with states numbered as the buffer's are, and which of them have a state past the limit."""

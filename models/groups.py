@@ -7,16 +7,15 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from lagrules.models.kafka import TOPIC_PATTERN
-from lagrules.models.settings import Settings
+from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.sources import SourceOptions
 from lagrules.models.spans import Duration, PositiveDuration, Span
 
 _MINUTE_MS = 60_000
-_MAX_SENSORS = 5000
 
 
 class Group(Settings, SourceOptions):
-    sensors: tuple[str, ...] = Field(min_length=1, max_length=_MAX_SENSORS)
+    sensors: tuple[str, ...] = Field(min_length=1, max_length=MAX_SENSORS)
     step: PositiveDuration
     topic: str | dict[str, str] = "sensors.{sensor}"
     period: PositiveDuration | None = None

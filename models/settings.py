@@ -15,6 +15,8 @@ from lagrules.models.thresholds import Thresholds
 if TYPE_CHECKING:
     from lagrules.models.grid import Grid
 
+MAX_SENSORS = 5000
+
 
 class TimeOptions(Options):
     """How times are written, in files and on topics alike."""

@@ -13,7 +13,7 @@ from lagrules.terminal.options import with_options
 @with_options(Layout)
 def command(
     config: Annotated[Path, Argument(help="The configuration file.")],
-    group: Annotated[str, Option(help="The group to rebuild.")],
+    group: Annotated[str, Option(help="The group, or section of flows, to rebuild.")],
     files: Annotated[list[str] | None, Argument(metavar="[FILE]...", help="Older history, to take first.")] = None,
     **options: Any,
 ) -> None:
@@ -31,6 +31,6 @@ def command(
     from lagrules.models.config import Config
 
     settings = Config.load(config)
-    name = settings.group_name(group)
+    name = group if group in settings.flows and not files else settings.group_name(group)
     rebuild(settings, name, read_histories(files, settings, name, options)[name] if files else None)
     note(f"Group {name} starts afresh; its worker notices within seconds, and `lagrules status` shows how far it is")

@@ -96,9 +96,10 @@ def test_seed_and_start_latest(site):
     assert not site.rejected()
     refusal = lagrules("seed", site.config, write(history, rows[:30]), status=2).stderr
     assert "already has readings" in refusal
-    lagrules("rebuild", site.config, "--group", "g", write(history, rows[300:450]))
+    lagrules("rebuild", site.config, "--group", "g", write(history, rows[300:460]))
     expected = site.mine("g", write(site.directory / "since.csv", rows[300:]))
     wait_for(lambda: site.rules("g") == expected, "the rebuild")
+    assert not site.rejected()
 
 
 def test_rules_follow_prints_changes_as_they_come(site):

@@ -2,11 +2,12 @@
 
 import json
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lagrules.agents.deltas import Published
-from lagrules.agents.folding import Fold
+from lagrules.agents.folding import Delta, Fold, add_net
 
 refreshes = st.lists(st.dictionaries(st.sampled_from("abcd"), st.integers(0, 2)), min_size=1, max_size=6)
 
@@ -65,3 +66,13 @@ def test_a_client_that_was_away_never_holds_a_wrong_set_and_recovers_by_starting
     feed(fold, topic, catching_up=True)
     fold.advance()
     assert (counts(fold), fold.behind) == (after[-1], False)
+
+
+@pytest.mark.parametrize(
+    ("ops", "net"),
+    [("add update", ["add"]), ("add remove", []), ("remove add", ["update"]), ("update remove", ["remove"])],
+)
+def test_unreported_changes_of_one_rule_come_to_their_net(ops, net):
+    pending = {}
+    add_net(pending, [Delta("g", op, "id", {}, 1, "") for op in ops.split()])
+    assert [delta.op for delta in pending.values()] == net

@@ -116,6 +116,17 @@ def test_a_silent_sensor_holds_nothing_up_until_it_returns():
     assert list(line.events) == [15, 20]
 
 
+@pytest.mark.parametrize("fault", ["reset to 1970", "stuck", "at 1970 from the start"])
+def test_a_bad_clock_holds_ticks_no_longer_than_silence_does(fault):
+    line, start = Timeline(), 20_000_000
+    for step in range(12):
+        now = start + 5 * step
+        wrong = {"reset to 1970": 5 * step, "stuck": start + 15}.get(fault, 5 * step)
+        sound = step < 4 and fault != "at 1970 from the start"
+        line.send(("a", now, 60), ("b", now if sound else wrong, 60), wall=5 * step, drained="ab")
+    assert (max(line.events), line.synchronizer.silent) == (now, ["b"])
+
+
 def test_an_unread_backlog_is_not_silence():
     line = Timeline().warm_up()
     for wall in range(0, 60, 5):
