@@ -14,8 +14,7 @@ from lagrules.models.rules import Episode, Item, Rules, episode_id
 
 _ITEM = {"sensor": pl.String, "state": pl.String}
 # A selection has much the same episodes at one tick as at the next.
-_remembered = lru_cache(maxsize=4096)
-_episode_id, _opening = _remembered(episode_id), _remembered(sentences.opening)
+_episode_id = lru_cache(maxsize=4096)(episode_id)
 
 
 def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
@@ -44,7 +43,7 @@ def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
         columns["lag_seconds"] = pl.Series(lag.to_numpy() * grid.step.size / 1000) if rest else lag * seconds
     columns |= {name: _extra(values) for name, values in rules.extras.items()}
     columns["sentence"] = pl.concat_str(
-        _texts([f"{_opening(episode)}, " for episode in precursors], of_precursor),
+        _texts([f"{sentences.opening(episode)}, " for episode in precursors], of_precursor),
         _texts([sentences.clause(episode[0]) for episode in successors], of_successor),
         _texts([f" {grid.describe(ticks)} " for ticks in lags], lag),
         _texts([sentences.lag_origin(episode) for episode in precursors], of_precursor),

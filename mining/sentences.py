@@ -1,6 +1,6 @@
 """Rules in words. A sentence is put together from one part for each episode, so millions of them cost little."""
 
-from collections.abc import Sequence
+from functools import lru_cache
 
 from lagrules.models.rules import Episode, Item
 
@@ -11,10 +11,9 @@ def opening(precursor: Episode) -> str:
     >>> opening(((Item("A", "<=slow"), Item("@time", "07:00-09:00"), Item("@day", "weekday")),))
     'On weekdays between 07:00 and 09:00, when A is slow or below'
     """
-    items = [item for itemset in precursor for item in itemset if _is_clock(item)]
-    clock = " ".join(map(_clock_words, sorted(items)))
-    clauses = filter(None, (clause([item for item in itemset if not _is_clock(item)]) for itemset in precursor))
-    condition = " and then ".join(clauses)
+    parts = [_parted(itemset) for itemset in precursor]
+    clock = " ".join(map(_clock_words, sorted(item for items, _ in parts for item in items)))
+    condition = " and then ".join(words for _, words in parts if words)
     words = ", ".join(filter(None, [clock, condition and f"when {condition}"]))
     return words[:1].upper() + words[1:]
 
@@ -29,9 +28,9 @@ def sequel(successor: Episode) -> str:
     return "".join(f", and then {clause(itemset)}" for itemset in successor[1:])
 
 
-def clause(itemset: Sequence[Item]) -> str:
+def clause(itemset: tuple[Item, ...]) -> str:
     """
-    >>> clause([Item("A", "congested"), Item("B", "free"), Item("C", "congested")])
+    >>> clause((Item("A", "congested"), Item("B", "free"), Item("C", "congested")))
     'A and C are congested and B is free'
     """
     sensors_in: dict[str, list[str]] = {}
@@ -43,6 +42,12 @@ def clause(itemset: Sequence[Item]) -> str:
             for state, sensors in sensors_in.items()
         ]
     )
+
+
+@lru_cache(maxsize=4096)
+def _parted(itemset: tuple[Item, ...]) -> tuple[tuple[Item, ...], str]:
+    """An itemset's clock items, and the clause of the others. Many episodes share an itemset."""
+    return tuple(filter(_is_clock, itemset)), clause(tuple(item for item in itemset if not _is_clock(item)))
 
 
 def _listed(words: list[str]) -> str:
