@@ -95,8 +95,8 @@ def through_command(function, path, options):
     return timing.seconds, timing.peak_mb
 
 
-def through_python(small, job, output):
-    timing = measure_command([sys.executable, "-m", "benchmarks.scaling", json.dumps([small, job])], output)
+def through_python(jobs, output):
+    timing = measure_command([sys.executable, "-m", "benchmarks.scaling", json.dumps(jobs)], output)
     return *json.loads(output.read_text()), timing.peak_mb
 
 
@@ -113,11 +113,12 @@ def main():
     header = ["Input", "Rows", "Python, s", "CPU, s", "Peak, MB", "Command, s", "Peak, MB"]
     with TemporaryDirectory() as name:
         output = Path(name) / "timing.json"
-        for feature, jobs in jobs_in(Path(name)).items():
-            # This run compiles any kernel that is not yet cached.
-            through_python(jobs["small"], jobs["usual"], output)
+        every = jobs_in(Path(name))
+        # This run compiles the kernels that are not yet cached.
+        through_python([jobs["usual"] for jobs in every.values()], output)
+        for feature, jobs in every.items():
             rows = [
-                (size, *through_python(jobs["small"], job, output), *through_command(*job))
+                (size, *through_python([jobs["small"], job], output), *through_command(*job))
                 for size, job in jobs.items()
             ]
             print_table(feature, header, rows)
