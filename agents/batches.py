@@ -25,8 +25,8 @@ class Slice(NamedTuple):
     """How many of the batch's rows came from this range."""
     drained_ms: int | None = None
     """When the partition was seen to hold nothing past `end`; None while it has a backlog."""
-    expired: int = 0
-    """How many offsets from `start` on were deleted before they could be read."""
+    expired: tuple[int, int] = (0, 0)
+    """The range of offsets, if any, that Kafka deleted before they could be read."""
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from lagrules.agents.clients import Partition
 from lagrules.agents.fetches import Fetch, Record
 
 _FETCH_SECONDS = 0.2
-_FETCH_RECORDS = 50_000
+_FETCH_RECORDS = 200_000
 _LEAST_SHARE = 200
 
 
@@ -128,11 +128,10 @@ class Consumer(faust_driver.Consumer):
             if not result.has_more():
                 del fetcher._records[tp]
                 fetcher._notify(fetcher._wait_consume_future)
-        # No await lies between the records and the positions, so "drained" never overtakes a record.
+        # No await lies between the records and the positions, so "drained" never overtakes a record. It goes by the
+        # last stable offset, since a producer that uses transactions nearly always has one open.
         states = {p: state for p, state in self._states(partitions).items() if state.has_valid_position}
-        drained_ms = {
-            p: s.timestamp for p, s in states.items() if s.highwater is not None and s.position >= s.highwater
-        }
+        drained_ms = {p: s.timestamp for p, s in states.items() if s.lso is not None and s.position >= s.lso}
         return Fetch(records, drained_ms, {partition: state.position for partition, state in states.items()})
 
     async def _seek_all(self, offsets: Mapping[Partition, int]) -> None:

@@ -33,13 +33,19 @@ class Fetched:
     topic: str
     records: Sequence[Record]
     end: int
-    taken: set[int] = field(default_factory=set)
-    """The rows that belong to some job."""
+    taken: list[Sequence[int]] = field(default_factory=list)
+    """The rows that each job has taken."""
     _rows: dict[Hashable, dict[str | None, list[int]]] = field(default_factory=dict)
 
     @property
     def first(self) -> int:
         return self.records[0].offset if self.records else self.end
+
+    @property
+    def skipped(self) -> int:
+        """How many records belong to no job."""
+        whole = len(self.records) in map(len, self.taken)
+        return 0 if whole else len(self.records) - len(set().union(*self.taken))
 
     def rows_by(
         self, way: Hashable, sensors_of: Callable[[Sequence[Record]], Iterable[str | None]]

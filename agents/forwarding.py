@@ -32,7 +32,7 @@ class _Cursor:
     end: int
     """Where the job's last slice ended."""
     position: int
-    """The first offset still to forward: `end`, or the start of the log for a job that is new to it."""
+    """The first offset still to forward."""
     drained: bool | None = None
 
 
@@ -73,29 +73,29 @@ class Forwarder:
             pieces = [_Piece(Slice(topic, "", 0, 0, 0, 0, 0, now_ms), ()) for topic in missing]
         for partition, cursor in self._cursors.items():
             drained_ms = fetch.drained_ms.get(partition)
-            if report or partition in fetched or cursor.drained != (drained_ms is not None):
-                cursor.drained = drained_ms is not None
-                pieces.append(self._take(partition, fetched.get(partition), starts.get(partition, 0), drained_ms))
-        for share in _shares(pieces):
-            yield self._batch(share, now_ms)
+            share, turned = fetched.get(partition), cursor.drained != (drained_ms is not None)
+            if not (report or turned or share):
+                continue
+            piece = self._take(partition, share, starts.get(partition, 0), drained_ms)
+            # A backlog of other groups' records is no news: the next slice that is sent covers it.
+            if report or turned or piece.records or drained_ms or range(*piece.slice.expired):
+                cursor.end, cursor.drained = cursor.position, drained_ms is not None
+                pieces.append(piece)
+        for shares in _shares(pieces):
+            yield self._batch(shares, now_ms)
 
     def _take(self, partition: Partition, fetched: Fetched | None, log_start: int, drained_ms: int | None) -> _Piece:
-        cursor = self._cursors[partition]
-        start, records, first = cursor.end, list[Record](), log_start
+        cursor, (name, number), records = self._cursors[partition], partition, list[Record]()
+        expired = (cursor.position, min(log_start, fetched.first) if fetched else log_start)
         if fetched:
             rows = self._decoder.select(fetched)
-            fetched.taken.update(rows)
+            fetched.taken.append(rows)
             seen = bisect_left(fetched.records, cursor.position, key=_offset)
-            records = [fetched.records[row] for row in rows[bisect_left(rows, seen) :]]
-            first = min(log_start, fetched.first)
-        expired = first - start if first > cursor.position == start else 0
-        cursor.end = cursor.position = max(cursor.position, fetched.end if fetched else first)
-        name, number = partition
+            records = list(map(fetched.records.__getitem__, rows[bisect_left(rows, seen) :]))
+        cursor.position = max(cursor.position, fetched.end if fetched else log_start)
         topic = self._topics[name]
-        return _Piece(
-            Slice(name, topic.id, number, topic.partitions, start, cursor.end, len(records), drained_ms, expired),
-            records,
-        )
+        whole = Slice(name, topic.id, number, topic.partitions, cursor.end, cursor.position, len(records))
+        return _Piece(whole._replace(drained_ms=drained_ms, expired=expired), records)
 
     def _batch(self, pieces: Sequence[_Piece], now_ms: int) -> Batch:
         records = [record for piece in pieces for record in piece.records]
@@ -122,7 +122,7 @@ def _shares(pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
             end = records[cut].offset
             part = whole._replace(start=start, end=end, rows=cut - done, drained_ms=None, expired=expired)
             yield [*share, _Piece(part, records[done:cut])]
-            share, room, done, start, expired = [], _BATCH_BYTES, cut, end, 0
+            share, room, done, start, expired = [], _BATCH_BYTES, cut, end, (0, 0)
         share.append(_Piece(whole._replace(start=start, rows=len(records) - done, expired=expired), records[done:]))
         if (room := room - (sizes[-1] - sizes[done])) <= 0:
             yield share

@@ -26,12 +26,14 @@ class GroupJob:
         self._miner = GroupMiner(name, self._group, config.kafka.format)
         self._home = np.full(len(self._group.sensors), -1)
         self._warned: set[int] = set()
+        self._behind = self._was_behind = False
         self._closed: list[Events] = []
         self._previewed: int | None = None
         self._waiting_since: float | None = None
 
     def synchronize(self, arrival: Arrival) -> list[Rejection]:
         readings = Readings(self._group.sensors, self._group.measures, *arrival.payload)[arrival.rows]
+        self._behind = not arrival.drained_ms.keys() >= self._group.sensors_by_topic.keys()
         if not arrival.hold:
             self._warn_of_strays(readings.sensor, arrival.partitions)
         rejections = self._synchronizer.accept(readings, arrival.now_ms, arrival.drained_ms)
@@ -43,7 +45,8 @@ class GroupJob:
     def hand_over(self) -> Work | None:
         closed, self._closed = self._closed, []
         preview = self._preview()
-        return Work(closed, preview) if closed or preview else None
+        turned, self._was_behind = self._behind != self._was_behind, self._behind
+        return Work(closed, preview, self._behind) if closed or preview or turned else None
 
     def dump_synchronizer(self) -> tuple[Mapping[str, bytes], Mapping[str, Any]]:
         return self._synchronizer.dump(), {"holding": self._synchronizer.holding, "silent": self._synchronizer.silent}

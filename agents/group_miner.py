@@ -1,6 +1,7 @@
 """The miner's half of a group: events in; events, forecasts, deltas and status out."""
 
 import logging
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from functools import partial
@@ -19,11 +20,15 @@ from lagrules.models.packing import nest, pack, unnest, unpack
 
 log = logging.getLogger(__name__)
 
+_REFRESH_WHEN_BEHIND_SECONDS = 30
+
 
 class Work(NamedTuple):
     closed: Sequence[Events]
     preview: Events | None
     """Open ticks that are due a forecast, while mining goes on waiting for them."""
+    behind: bool
+    """Whether the topics hold more, so that a refresh would be out of date before it was done."""
 
 
 class _Refresh(NamedTuple):
@@ -42,7 +47,8 @@ class GroupMiner:
         self.recent_ticks = group.time_bound + group.max_lag
         self._recent = Events.empty(group.sensors)
         self._preview: Events | None = None
-        self._stale = False
+        self._stale = self._behind = False
+        self._refreshed_at = time.monotonic()
         self._refresh: Future[_Refresh] | None = None
         self._forecaster: Forecaster | None = None
         self._forecast_tick: int | None = None
@@ -62,8 +68,10 @@ class GroupMiner:
             outputs += self._adopt(self._refresh)
             self._refresh = None
         outputs += self._forecasts()
-        if self._stale and not self._refresh:
-            self._stale = False
+        self._behind = work[-1].behind if work else self._behind
+        due = not self._behind or time.monotonic() - self._refreshed_at > _REFRESH_WHEN_BEHIND_SECONDS
+        if self._stale and due and not self._refresh:
+            self._stale, self._refreshed_at = False, time.monotonic()
             self._refresh = background(partial(self._run, self._summary.snapshot(), int(self._recent.ticks[-1])))
         return outputs
 

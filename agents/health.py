@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from lagrules.agents.clients import Cluster, partitions_of
-from lagrules.agents.kinds import decoders_of
+from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.placements import read_placements
 from lagrules.agents.progress import Progress, read_progress
 from lagrules.models.config import Config
@@ -41,7 +41,7 @@ def read_health(config: Config, cluster: Cluster | None = None) -> dict[str, Hea
     decoders = decoders_of(config)
     placements = read_placements(cluster) if cluster.topics([config.kafka.topic("placements")]) else {}
     stored = read_progress(cluster, {placement.partition for placement in placements.values()})
-    topics = cluster.topics({topic for decoder in decoders.values() for topic in decoder.topics})
+    topics = cluster.topics(topics_of(decoders))
     partitions = partitions_of(topics)
     starts, ends = cluster.starts(partitions), cluster.ends(partitions)
     health = dict.fromkeys(decoders, Health())

@@ -84,10 +84,10 @@ class Intake:
         if len(self._drained_ms.get(piece.topic, ())) != partitions:
             self._drained_ms[piece.topic] = [0] * partitions
         self._drained_ms[piece.topic][piece.partition] = (piece.drained_ms or 0) if piece.end >= position else 0
-        if (lost := piece.start + piece.expired - position) > 0:
-            self._lost += lost
+        if lost := range(max(piece.expired[0], position), piece.expired[1]):
+            self._lost += len(lost)
             log.error(
                 "%s has LOST offsets %d to %d of %s partition %d: Kafka deleted them before they were read",
-                *(self._job, position, position + lost - 1, piece.topic, piece.partition),
+                *(self._job, lost[0], lost[-1], piece.topic, piece.partition),
             )
         return position

@@ -1,5 +1,7 @@
 """The kinds of job that a configuration can hold."""
 
+from collections.abc import Mapping
+
 from lagrules.agents.flow_decoder import FlowDecoder
 from lagrules.agents.flow_job import FlowJob
 from lagrules.agents.group_decoder import GroupDecoder
@@ -13,6 +15,10 @@ def decoders_of(config: Config) -> dict[str, Decoder]:
         name: FlowDecoder(name, config) if name in config.flows else GroupDecoder(name, config)
         for name in (*config.groups, *config.flows)
     }
+
+
+def topics_of(decoders: Mapping[str, Decoder]) -> set[str]:
+    return {topic for decoder in decoders.values() for topic in decoder.topics}
 
 
 def new_job(name: str, config: Config) -> Job:

@@ -11,7 +11,7 @@ from lagrules.agents.clients import Cluster, Partition
 from lagrules.agents.driver import Consumer
 from lagrules.agents.faust_app import Channel, new_app
 from lagrules.agents.ingest import ingest
-from lagrules.agents.kinds import decoders_of
+from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.miner import miner
 from lagrules.agents.synchronizer import synchronizer
 from lagrules.agents.tenure import Tenure
@@ -29,13 +29,13 @@ class Pipeline:
         self._passed_at: float | None = None
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.changelog = config.kafka.topic("changelog")
-        self.app = app = new_app(config.kafka)
+        sources = topics_of(self._decoders)
+        self.app = app = new_app(config.kafka, len(sources))
 
         raw: dict[str, Any] = {"key_type": str, "value_type": bytes, "key_serializer": "raw", "value_serializer": "raw"}
         changelog = app.topic(self.changelog, acks=False, allow_empty=True, **raw)
         self._table = app.Table("state", changelog_topic=changelog, key_type=str, value_type=bytes)
         self._table.on_recover(self._or_fail(self._recover))
-        sources = {topic for decoder in self._decoders.values() for topic in decoder.topics}
         app.topics.add(app.topic(config.kafka.topic("readings"), *sorted(sources), acks=False))
 
         channels: list[Any] = [Channel(app) for _ in range(3)]

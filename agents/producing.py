@@ -9,7 +9,7 @@ import polars as pl
 
 from lagrules.agents.clients import Cluster, Sender
 from lagrules.agents.codec import from_json
-from lagrules.agents.kinds import decoders_of
+from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.topics import ensure_sources
 from lagrules.models.config import Config
 from lagrules.models.groups import Group
@@ -25,7 +25,7 @@ class ReadingProducer:
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        ensure_sources(Cluster(config.kafka), {t for decoder in decoders_of(config).values() for t in decoder.topics})
+        ensure_sources(Cluster(config.kafka), topics_of(decoders_of(config)))
         self._sender = Sender(config.kafka)
 
     def __enter__(self) -> Self:

@@ -8,7 +8,7 @@ from lagrules.agents.clients import Cluster, partitions_of
 from lagrules.agents.clock import now_ms
 from lagrules.agents.fetches import Fetched
 from lagrules.agents.job import Decoder, Records
-from lagrules.agents.kinds import decoders_of
+from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.models.config import Config
 
 _SAMPLE = 200
@@ -31,7 +31,7 @@ class _Record(NamedTuple):
 
 def sample_topics(config: Config) -> Iterator[Finding]:
     cluster, decoders = Cluster(config.kafka), decoders_of(config)
-    topics = cluster.topics({topic for decoder in decoders.values() for topic in decoder.topics})
+    topics = cluster.topics(topics_of(decoders))
     records = defaultdict(list)
     for message in cluster.read({p: max(end - _SAMPLE, 0) for p, end in cluster.ends(partitions_of(topics)).items()}):
         records[message.topic()].append(_Record(message.offset() or 0, message.key(), message.value()))

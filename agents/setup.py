@@ -1,7 +1,7 @@
 """What must exist in Kafka before a configuration can run."""
 
 from lagrules.agents.clients import Cluster
-from lagrules.agents.kinds import decoders_of
+from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.placements import Placement, place
 from lagrules.agents.topics import ensure_sources, ensure_topics
 from lagrules.models.config import Config
@@ -11,5 +11,5 @@ def set_up(cluster: Cluster, config: Config) -> dict[str, Placement]:
     """Create the missing topics, and give each job its partition."""
     decoders = decoders_of(config)
     partitions = ensure_topics(cluster)
-    ensure_sources(cluster, {topic for decoder in decoders.values() for topic in decoder.topics})
+    ensure_sources(cluster, topics_of(decoders))
     return place(cluster, decoders, partitions)

@@ -58,5 +58,5 @@ class Sources:
         self._sender.flush()
         for partition, share in fetched.items():
             self.positions[partition] = share.end
-            if skipped := len(share.records) - len(share.taken):
+            if skipped := share.skipped:
                 metrics.SKIPPED.labels(share.topic).inc(skipped)

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from lagrules.agents import metrics
 from lagrules.agents.clients import Cluster, Partition
 from lagrules.agents.job import Decoder
+from lagrules.agents.kinds import topics_of
 from lagrules.agents.owner import Owner
 from lagrules.agents.placements import count_claims, read_placements
 from lagrules.agents.sources import Sources
@@ -35,7 +36,7 @@ class Tenure:
     ) -> None:
         self._config, self._decoders, self._cluster = config, decoders, cluster
         self._assigned, self._rejoin = assigned, rejoin
-        self._source_names = {topic for decoder in decoders.values() for topic in decoder.topics}
+        self._source_names = topics_of(decoders)
         self.ended = False
         self._awaited: Mapping[Partition, int] | None = None
         self.readings = config.kafka.topic("readings")

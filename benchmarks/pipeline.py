@@ -16,7 +16,7 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.timing import data_folder, print_table
 from lagrules.agents.clients import Cluster, new_consumer
-from lagrules.agents.producing import ReadingProducer
+from lagrules.agents.producing import ReadingProducer, records_of
 from lagrules.files.loading import load
 from lagrules.models.config import Config
 from lagrules.models.readings import Readings
@@ -45,9 +45,9 @@ def deploy(site: Site, sensors: tuple[str, ...], size: int, **keys: object) -> C
 
 
 def send(producer: ReadingProducer, config: Config, readings: Readings) -> None:
-    for name, group in config.groups.items():
-        first = readings.sensors.index(group.sensors[0])
-        producer.send(name, readings[(readings.sensor >= first) & (readings.sensor < first + len(group.sensors))])
+    place = {sensor: index for index, sensor in enumerate(readings.sensors)}
+    own = {name: np.isin(readings.sensor, [place[s] for s in g.sensors]) for name, g in config.groups.items()}
+    producer.send_records(records_of(config, {name: readings[rows] for name, rows in own.items()}))
     producer.flush()
 
 
