@@ -1,5 +1,6 @@
 """How long the command takes before it does any work, beside importing Numba and Polars."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -9,6 +10,8 @@ _ROUNDS = 7
 
 
 def main() -> None:
+    # An installed package has its bytecode cached, and compiling it anew would swamp both sides.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     lagrules = Path(sys.executable).with_name("lagrules")
     mine = [lagrules, "mine", Path(__file__).parents[1] / "docs/figure1.csv", "--min-support", "0.2", "--max-lag", "5"]
     commands = {

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lagrules.models.kafka import Kafka
 from lagrules.models.layout import ClassOptions, Layout
 from lagrules.models.settings import Settings
 from lagrules.terminal.notes import note, progress
@@ -16,6 +17,9 @@ def command(
     files: Files,
     group: Annotated[str, typer.Option(help="The name of the group.")] = "main",
     brokers: Annotated[str, typer.Option(help="Where Kafka is.")] = "localhost:9092",
+    prefix: Annotated[
+        str, typer.Option(help="The start of the names of the topics that lagrules writes.")
+    ] = "lagrules",
     **options: Any,
 ) -> None:
     """Print a commented configuration that fits files of readings.
@@ -31,4 +35,6 @@ def command(
 
         loaded = load(files, **options)
     note(*loaded.notes)
-    sys.stdout.buffer.write(draft_config(loaded, group, brokers, files, options).encode())
+    sys.stdout.buffer.write(
+        draft_config(loaded, group, Kafka.parse({"brokers": brokers, "prefix": prefix}), files, options).encode()
+    )

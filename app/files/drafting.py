@@ -12,6 +12,7 @@ from lagrules.files.loading import Loaded
 from lagrules.models.config import Config
 from lagrules.models.errors import InputError
 from lagrules.models.groups import Group
+from lagrules.models.kafka import Kafka
 from lagrules.models.layout import Layout
 from lagrules.models.settings import Settings
 from lagrules.terminal.notes import printable
@@ -21,7 +22,7 @@ _MOST_TOPICS = 200
 _SUGGESTED = {"timezone": "America/Denver", "targets": None, "min_support": 0.01, "max_lag": 10, "method": "exact"}
 
 
-def draft_config(loaded: Loaded, group: str, brokers: str, files: Sequence[str], options: Mapping[str, Any]) -> str:
+def draft_config(loaded: Loaded, group: str, kafka: Kafka, files: Sequence[str], options: Mapping[str, Any]) -> str:
     """A configuration that has been checked as a worker would check it."""
     if not loaded.settings.grid.timed:
         raise InputError("a worker needs times, and the data has none; give --step and --first-time")
@@ -33,9 +34,9 @@ def draft_config(loaded: Loaded, group: str, brokers: str, files: Sequence[str],
         "#   lagrules rules lagrules.toml",
         "",
         "[kafka]",
-        f"brokers = {_toml(brokers)}",
+        f"brokers = {_toml(kafka.brokers)}",
         "# The consumer group, and the start of the names of the topics that lagrules writes.",
-        'prefix = "lagrules"',
+        f"prefix = {_toml(kafka.prefix)}",
         "",
         *_group(loaded, f"groups.{_key(group)}"),
     ]
