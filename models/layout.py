@@ -24,7 +24,7 @@ class TableOptions(Options):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     header: bool | None = Field(None, description="Whether a row names the columns; found out unless given.")
-    sheet: str | None = Field(None, description="The sheet of a workbook; the first unless given.")
+    sheet: str | None = Field(None, description="The sheet of a workbook; else the first with times, or the longest.")
 
 
 class Layout(TableOptions):

@@ -107,10 +107,14 @@ def plan_of(table: Table, request: Request) -> Plan:
     if quality and request.settings.min_quality is not None:
         result.series += [Series(quality, QUALITY, name) for name in dict.fromkeys(s.sensor for s in result.series)]
     used = {series.column for series in result.series}
-    unused = [column for column in rest if column not in used and table.frame[column].count()]
+    unused = [column for column in rest if column not in used and not _is_padding(table, column)]
     if unused and result.series:
         result.notes.append(f"{table.name}: left out the column{'s' * (len(unused) > 1)} {listed(unused)}")
     return result
+
+
+def _is_padding(table: Table, column: str) -> bool:
+    return bool(_INDEX.fullmatch(column)) and not table.frame[column].count()
 
 
 def _time_columns(table: Table) -> list[str]:

@@ -8,9 +8,10 @@ from difflib import get_close_matches
 
 from lagrules.models.errors import InputError
 
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
-    r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])|\d{4}[-/]\d\d?$|\d\d?[-/ ][a-z]{3,9}[-/ ,]+\d\d|[a-z]{3,9}\.? \d\d?,? \d{4}"
-    r"|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[- ]\d{4}$",
+    r"\d{1,4}([-/.])\d\d?\1\d{1,4}(?![\d.])|\d{4}[-/]\d\d?$|\d\d?/\d{4}$"
+    rf"|([a-z]{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ,]+\d\d|{_MONTH}\.? \d\d?,? \d{{4}})|{_MONTH}[- ]\d{{4}}$",
     re.IGNORECASE,
 )
 _TIME_WORDS = re.compile(r"time|date|datum|fecha|zeit|month|minutes|hour|^(ts|t|tick|day|year|epoch|period|when)$")
@@ -26,7 +27,7 @@ def key(name: str) -> str:
     return "_".join(re.findall(r"[^\W_]+", spaced.casefold()))
 
 
-def names_time(column: str) -> bool:
+def _names_time(column: str) -> bool:
     return bool(_TIME_WORDS.search(key(column)))
 
 
@@ -90,13 +91,14 @@ def locate(rows: Sequence[Sequence[str]], header: bool | None) -> tuple[int | No
         start = next((i for i, columns in enumerate(dates) if column in columns and filled[i] > (usual > 1)), 0)
         if 2 * count < sum(map(bool, filled[start:])):
             break
-        above = [index for index in range(start) if 2 * filled[index] > filled[start] and not dates[index]]
+        above = [index for index in range(start) if 2 * filled[index] > filled[start]]
+        above = [index for index in above if not dates[index] or filled[index] >= usual]
         if header is False or not (above or header):
             return None, start
 
         def fitness(index: int, column: int = column) -> tuple[bool, int, int]:
             row = rows[index]
-            timed = names_time("".join(row[column : column + 1])) and filled[index] >= usual
+            timed = _names_time("".join(row[column : column + 1])) and filled[index] >= usual
             return timed, len(set(row) - {""}), index
 
         best = max(above, key=fitness, default=start)

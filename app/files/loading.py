@@ -12,7 +12,7 @@ from lagrules.files.adjacency import read_adjacency
 from lagrules.files.columns import QUALITY, STATE, AbsentError, Plan, Request, plan_of
 from lagrules.files.fitting import fit_cuts, infer_period
 from lagrules.files.headers import counted, key, listed
-from lagrules.files.merging import merge, note_lookalikes, renumbered
+from lagrules.files.merging import merge, note_lookalikes, renumbered, with_last_words
 from lagrules.files.parts import Parts
 from lagrules.files.tables import Source, Table, read_table
 from lagrules.mining.alignment import align
@@ -39,7 +39,10 @@ class FileOptions(Settings, ClassOptions, Layout):
 @dataclass(frozen=True)
 class Loaded:
     readings: Readings
-    """In the order of the files, one for each sensor and time that has a value. The window has not cut them."""
+    """In the order of the files, one for each sensor and time that has a value, and uncut by the window.
+
+    A sensor whose last rows are empty ends with one blank reading.
+    """
     settings: Settings
     notes: list[str]
     """What was read, inferred and left out, for the user to see."""
@@ -134,7 +137,7 @@ class _Job:
         request = self._request()
         plans = self._plans(tables, request)
         parts = Parts(request, notes)
-        readings = merge(plans, parts.read(plans), request, notes)
+        readings = merge(plans, of_tables := parts.read(plans), request, notes)
         if not len(readings):
             raise InputError("; ".join([f"{listed([table.name for table in tables])}: no readings", *notes]))
         if parts.states:
@@ -152,6 +155,7 @@ class _Job:
         before = fit_before(draft) if callable(fit_before) else fit_before
         if states := self._states(readings if before is None else readings[readings.time_ms < before], draft):
             values["states"] = states
+        readings = with_last_words(readings, of_tables, options.stations)
         return Loaded(readings, Settings.parse(values), notes, period, parts.rows)
 
     def _request(self) -> Request:

@@ -1,7 +1,7 @@
 """The readings of several tables as one set: measures side by side, poor readings masked, and lanes combined."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 
@@ -44,6 +44,30 @@ def merge(plans: Sequence[Plan], parts: list[Readings], request: Request, notes:
         notes.append(f"Combined {counted(len(lanes), 'lane')} into {counted(len(sensors), 'station')}")
         readings = _combined(readings, sensors, [stations[lane] for lane in lanes])
     return readings
+
+
+def with_last_words(readings: Readings, parts: Sequence[Readings], stations: Mapping[str, Sequence[str]]) -> Readings:
+    """Add a blank reading for each sensor whose rows go on, empty or masked, after its last value.
+
+    A worker that is sent these readings would otherwise hold the last ticks open for that sensor.
+    """
+    if sum(map(len, parts)) == len(readings):
+        return readings
+    place = {sensor: index for index, sensor in enumerate(readings.sensors)}
+    place |= {lane: place[station] for station, lanes in stations.items() if station in place for lane in lanes}
+    # The extra entry takes the sensors that are not mined.
+    valued, in_rows = np.full((2, len(readings.sensors) + 1), np.iinfo(np.int64).min)
+    np.maximum.at(valued, readings.sensor, readings.time_ms)
+    for part in parts:
+        table = np.array([place.get(sensor.partition(LANE)[0], -1) for sensor in part.sensors], np.intp)
+        np.maximum.at(in_rows, table[part.sensor], part.time_ms)
+    last = np.minimum(in_rows, valued.max())[:-1]
+    if not len(quiet := np.flatnonzero(last > valued[:-1])):
+        return readings
+    values = np.full((len(quiet), readings.values.shape[1]), np.nan)
+    return Readings.concat(
+        [readings, replace(readings, sensor=quiet.astype(np.int32), time_ms=last[quiet], values=values)]
+    )
 
 
 def renumbered(readings: Readings, sensors: tuple[str, ...]) -> Readings:

@@ -20,7 +20,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
 
 import polars as pl
 
-from lagrules.files.headers import counted, listed, locate, tidy
+from lagrules.files.headers import DATE, counted, listed, locate, tidy
 from lagrules.models.errors import InputError
 from lagrules.models.layout import TableOptions
 
@@ -153,10 +153,17 @@ def _from_workbook(name: str, content: bytes, options: TableOptions, keep: Keep 
 
     try:
         book = fastexcel.read_excel(content)
-        sheet = options.sheet or book.sheet_names[0]
-        if sheet not in book.sheet_names:
-            raise InputError(f"{name} has no sheet {sheet!r}; --sheet takes one of {listed(book.sheet_names)}")
-        cells = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+        if options.sheet and options.sheet not in book.sheet_names:
+            raise InputError(f"{name} has no sheet {options.sheet!r}; --sheet takes one of {listed(book.sheet_names)}")
+        sheets = {}
+        for sheet in [options.sheet] if options.sheet else book.sheet_names:
+            sheets[sheet] = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            rows = sheets[sheet].head(_HEAD_ROWS).fill_null("").rows()
+            if 2 * sum(any(map(DATE.match, row)) for row in rows) > max(len(rows), 2):
+                break
+        else:
+            sheet = max(sheets, key=lambda sheet: len(sheets[sheet]))
+        cells = sheets[sheet]
     except fastexcel.FastExcelError:
         raise InputError(f"{name} is not a workbook that can be opened; if it is a zip archive, unpack it") from None
     table, names = _start(name, cells.head(_HEAD_ROWS).fill_null("").rows(), options)

@@ -30,8 +30,8 @@ def run(monkeypatch, capsys):
 
 
 def rows(loaded):
-    """Sorted readings as (time in UTC, sensor, values...)."""
-    readings = loaded.readings
+    """Sorted readings that have a value, as (time in UTC, sensor, values...)."""
+    readings = loaded.readings[~loaded.readings.blank]
     times = np.datetime_as_string(readings.time_ms.astype("datetime64[ms]"), "m").tolist()
     values = [[None if value != value else value for value in row] for row in readings.values.tolist()]
     if not readings.measures:

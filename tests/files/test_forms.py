@@ -68,7 +68,7 @@ def test_workbook_with_a_title_and_a_second_sheet(tmp_path):
             sheet.write_row(number, 0, row)
         for number, (time, *values) in enumerate(FRAME.rows(), 3):
             sheet.write_row(number, 0, [time.date(), time.time(), *values])
-    assert rows(load(tmp_path / "a.xlsx", sheet="Data")) == EXPECTED
+    assert rows(load(tmp_path / "a.xlsx")) == rows(load(tmp_path / "a.xlsx", sheet="Data")) == EXPECTED
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,7 @@ def test_columns_that_name_a_sensor_and_a_measure(write):
 def test_sensors_named_like_other_things(write):
     header = "Times Square,PDO index,Five Points,air quality"
     assert load(write(f"{header}\n1,2,3,4\n")).settings.sensors == tuple(header.split(","))
+    assert load(write(f"time,10-EAST-12,1.2.3\n{A},1,2\n{B},1,2\n")).settings.sensors == ("10-EAST-12", "1.2.3")
 
 
 def test_no_header(write):
@@ -172,4 +173,8 @@ PEMS_CLEARINGHOUSE = {"sensor_column": 2, "measure": "speed=12", "time_format": 
 )
 def test_public_files(data, pattern, options, sensors, step, readings):
     loaded = load(sorted(data.glob(pattern)), **options)
-    assert (len(loaded.settings.sensors), str(loaded.settings.step), len(loaded.readings)) == (sensors, step, readings)
+    assert (len(loaded.settings.sensors), str(loaded.settings.step), (~loaded.readings.blank).sum()) == (
+        sensors,
+        step,
+        readings,
+    )

@@ -22,11 +22,18 @@ def run_drafted(site, files, options, as_of):
 
 def test_states_of_sensors_whose_names_kafka_refuses(site, tmp_path):
     path = tmp_path / "states.csv"
-    rows = [[f"02/03/2024 {tick // 12}:{tick % 12 * 5:02}", "xyz"[tick % 3], "pq"[tick % 2]] for tick in range(60)]
+    rows = [
+        [f"02/03/2024 {tick // 12}:{tick % 12 * 5:02}", "xyz"[tick % 3], "pq"[tick % 2] * (tick < 50)]
+        for tick in range(60)
+    ]
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=";").writerows([["Zeit", "Zürich Süd", "A1/E45 (north)"], *rows])
     options = ["--time-format", "%d/%m/%Y %H:%M", "--timezone", "Europe/Zurich", "--names", "xy=x,y"]
     run_drafted(site, [path], [*options, "--all", "--time-bound", "1"], "2024-03-02T03:55:00Z")
+
+
+def test_months_with_an_index_that_ends_early(site, data):
+    run_drafted(site, [data / "climate/nebraska_monthly.csv"], [], "2022-12-01T00:00:00Z")
 
 
 def test_an_agency_export(site, data):
