@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 _BINS = 96
 _OUTLIER_SHARE = 0.002
+_LARGEST = 1e100  # Sums of squares stay finite.
 
 
 def natural_breaks(values: NDArray[np.float64], classes: int) -> tuple[float, ...]:
@@ -18,7 +19,7 @@ def natural_breaks(values: NDArray[np.float64], classes: int) -> tuple[float, ..
     >>> natural_breaks(np.array([10.0, 12, 14, 40, 42, 70, 72, 74]), 3)
     (27.0, 56.0)
     """
-    values = np.sort(values)
+    values = np.sort(values).clip(-_LARGEST, _LARGEST)
     trimmed = int(len(values) * _OUTLIER_SHARE)
     low, high = float(values[trimmed]), float(values[-1 - trimmed])
     if low == high:

@@ -39,7 +39,7 @@ def holds_numbers(cells: pl.Series, missing: Sequence[float | str]) -> bool | No
         return None
     if cells.dtype.is_numeric() or cells.dtype.is_nested():
         return True if cells.dtype.is_numeric() else None
-    cells = cells.drop_nulls()
+    cells = cells.alias("").drop_nulls()
     sample = [cell.strip() for cell in cells.gather_every(1 + len(cells) // _SAMPLE).cast(pl.String).to_list()]
     values = [cell for cell in sample if cell.lower() not in _NO_VALUE and cell not in missing]
     if not values:
@@ -52,7 +52,7 @@ def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: st
     texts = [column for column in columns if column.dtype == pl.String]
     if not texts:
         return "."
-    cells = pl.concat(texts)
+    cells = pl.concat(texts).alias("")
     for sample in (cells.gather_every(1 + len(cells) // (10 * _SAMPLE)), cells):
         sample = sample.str.strip_chars()
         unsure = sample.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")

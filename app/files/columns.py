@@ -23,7 +23,7 @@ QUALITY = "@quality"
 UNNAMED = ""
 STATE = "state"
 COUNTS = ("flow", "volume", "intensidad", "count")
-_MEASURES = (STATE, "speed", "velocity", "vmed", "occupancy", "occ", "ocupacion", *COUNTS)
+_MEASURES = ("speed", "velocity", "vmed", "occupancy", "occ", "ocupacion", *COUNTS, STATE)
 """In order of preference."""
 _SENSOR = re.compile(
     r"(sensor|station|detector|vds|site|device|loop|segment|link|location|tmc)(id|name|code|no)?|id(elem)?"
@@ -36,7 +36,7 @@ _TIME = re.compile(
     r"(utc|local|ms|s|seconds)?"
 )
 _INDEX = re.compile(r"column_\d+")
-_CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m)?$", re.IGNORECASE)
+_CLOCK = re.compile(r"(1899-12-3[01] )?\d\d?:\d\d(:\d\d([.,]\d+)?)? ?([ap]m|- ?\d\d?:\d\d)?$", re.IGNORECASE)
 _DATE_IN_NAME = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d[-_.]?[0-3]\d|[-_.][01]\d)(?!\d)")
 
 
@@ -120,7 +120,9 @@ def _is_padding(table: Table, column: str) -> bool:
 def _time_columns(table: Table) -> list[str]:
     head = table.frame.head(60)
     samples = {
-        column.name: [text for cell in column.drop_nulls().cast(pl.String).to_list() if (text := cell.strip())]
+        column.name: [
+            text for cell in column.alias("").drop_nulls().cast(pl.String).to_list() if (text := cell.strip())
+        ]
         for column in head
         if column.dtype == pl.String or (column.dtype.is_temporal() and column.dtype != pl.Duration)
     }
@@ -187,6 +189,8 @@ def _series(plan: Plan, columns: list[str], request: Request) -> list[Series]:
         if single.keys() - wanted.keys() and of_file:
             return _of_file(plan, of_file, [], request)
         raise AbsentError(no_column(next(iter(wanted.values())), columns, table.name, "--measure"))
+    if not values:
+        return _of_file(plan, of_file, [], request)
     if not single:
         raise InputError(f"{table.name}: say with --measure which to mine of {listed(values or columns, 15)}")
     chosen = [word for word in request.likely if word in single] or list(single)[:1]
@@ -222,7 +226,7 @@ def _file_name(table: Table, request: Request) -> tuple[str, str]:
         not quality and re.search("observed|^quality", key(name))
     ):
         return QUALITY, _without(quality or "(pct|percent)?_?(observed|quality)", name, escape=bool(quality))
-    words = {**{word: word for word in (*request.likely, *_MEASURES[1:])}, **request.measures}
+    words = {**{word: word for word in (*request.likely, *_MEASURES[:-1])}, **request.measures}
     for measure in sorted(words, key=lambda measure: measure not in request.measures):
         if re.search(rf"(?<![a-z]){re.escape(key(words[measure]))}s?(?![a-z])", key(name)):
             return measure, _without(words[measure], name)

@@ -24,6 +24,8 @@ _WRITTEN = (
     r"(?:[T, ]+(?<hour>\d\d?)(?::(?<minute>\d\d?)(?::(?<second>\d\d?(?:[.,]\d+)?))?)? ?(?<half>[AP]M)?"
     r" ?(?<utc>Z|UTC|GMT)?(?:(?<sign>[-+])(?<zone_hour>\d\d?):?(?<zone_minute>\d\d)?)?)?$"
 )
+# Such as 08:00-08:15, which goes by its start.
+_INTERVAL = r"(\d\d?:\d\d) ?- ?\d\d?:\d\d$"
 # Spreadsheets give a time of day the date at which their calendar starts, and a date the time of midnight.
 _PADDING = (r"^1899-12-3[01] ", r"[ T]00:00:00(\.0+)?$")
 
@@ -93,6 +95,7 @@ class TimeColumn:
         text = self._cells.str.normalize("NFKC").str.to_uppercase().str.replace_all(r"\s+", " ")
         text = text.str.replace(r"^(\d{4})(\d\d)(\d\d)([T ])", "$1-$2-$3$4")
         text = text.str.replace(r"(\d[T ]\d\d)(\d\d)(\d\d)(Z?)$", "$1:$2:$3$4")
+        text = text.str.replace(rf"^(\d\d?[./]\S+ ){_INTERVAL}", "$1$2")
         a, b = pl.col("a"), pl.col("b")
         months = {name: str(number) for number, name in enumerate(_MONTHS, 1)}
         return (
@@ -224,6 +227,7 @@ def _joined(frame: pl.DataFrame) -> pl.Series:
     else:
         marks = ["", " ", ":", ":", ":", ":"]
         parts[:2] = parts[0].str.replace(_PADDING[1], ""), parts[1].str.replace(_PADDING[0], "")
+        parts[1] = parts[1].str.replace(f"^{_INTERVAL}", "$1")
     return frame.select(pl.concat_str(mark + part for mark, part in zip(marks, parts, strict=False))).to_series()
 
 

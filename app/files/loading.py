@@ -12,7 +12,7 @@ from lagrules.files.adjacency import read_adjacency
 from lagrules.files.columns import QUALITY, STATE, AbsentError, Plan, Request, plan_of
 from lagrules.files.fitting import fit_cuts, infer_period
 from lagrules.files.headers import counted, key, listed
-from lagrules.files.merging import merge, note_lookalikes, renumbered, with_last_words
+from lagrules.files.merging import merge, note_lookalikes, renumbered, with_last_blanks
 from lagrules.files.parts import Parts
 from lagrules.files.tables import Source, Table, read_table
 from lagrules.mining.alignment import align
@@ -41,7 +41,7 @@ class Loaded:
     readings: Readings
     """In the order of the files, one for each sensor and time that has a value, and uncut by the window.
 
-    A sensor whose last rows are empty ends with one blank reading.
+    For a configuration, the empty cells of the last ticks follow as blank readings.
     """
     settings: Settings
     notes: list[str]
@@ -155,7 +155,9 @@ class _Job:
         before = fit_before(draft) if callable(fit_before) else fit_before
         if states := self._states(readings if before is None else readings[readings.time_ms < before], draft):
             values["states"] = states
-        readings = with_last_words(readings, of_tables, options.stations)
+        if self._base:
+            span_ms = self._base.grace_ms + 2 * self._base.step.ms
+            readings = with_last_blanks(readings, of_tables, options.stations, span_ms)
         return Loaded(readings, Settings.parse(values), notes, period, parts.rows)
 
     def _request(self) -> Request:

@@ -46,27 +46,29 @@ def merge(plans: Sequence[Plan], parts: list[Readings], request: Request, notes:
     return readings
 
 
-def with_last_words(readings: Readings, parts: Sequence[Readings], stations: Mapping[str, Sequence[str]]) -> Readings:
-    """Add a blank reading for each sensor whose rows go on, empty or masked, after its last value.
+def with_last_blanks(
+    readings: Readings, parts: Sequence[Readings], stations: Mapping[str, Sequence[str]], span_ms: int
+) -> Readings:
+    """Add a blank reading for each empty or masked cell of the last `span_ms`.
 
-    A worker that is sent these readings would otherwise hold the last ticks open for that sensor.
+    No later reading closes the last ticks, so a worker that is sent these readings would wait for the missing ones.
     """
     if sum(map(len, parts)) == len(readings):
         return readings
     place = {sensor: index for index, sensor in enumerate(readings.sensors)}
     place |= {lane: place[station] for station, lanes in stations.items() if station in place for lane in lanes}
-    # The extra entry takes the sensors that are not mined.
-    valued, in_rows = np.full((2, len(readings.sensors) + 1), np.iinfo(np.int64).min)
-    np.maximum.at(valued, readings.sensor, readings.time_ms)
-    for part in parts:
+    end = int(readings.time_ms.max())
+
+    def cells(part: Readings) -> set[tuple[int, int]]:
+        part = part[(part.time_ms >= end - span_ms) & (part.time_ms <= end)]
         table = np.array([place.get(sensor.partition(LANE)[0], -1) for sensor in part.sensors], np.intp)
-        np.maximum.at(in_rows, table[part.sensor], part.time_ms)
-    last = np.minimum(in_rows, valued.max())[:-1]
-    if not len(quiet := np.flatnonzero(last > valued[:-1])):
-        return readings
-    values = np.full((len(quiet), readings.values.shape[1]), np.nan)
+        return set(zip(part.time_ms.tolist(), table[part.sensor].tolist(), strict=True))
+
+    blanks = [cell for cell in sorted(set().union(*map(cells, parts)) - cells(readings)) if cell[1] >= 0]
+    time_ms, sensor = np.array(blanks, np.int64).reshape(-1, 2).T
+    values = np.full((len(blanks), readings.values.shape[1]), np.nan)
     return Readings.concat(
-        [readings, replace(readings, sensor=quiet.astype(np.int32), time_ms=last[quiet], values=values)]
+        [readings, replace(readings, sensor=sensor.astype(np.int32), time_ms=time_ms, values=values)]
     )
 
 

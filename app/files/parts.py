@@ -124,14 +124,19 @@ class Parts:
     ) -> NDArray[np.float64]:
         """The values of columns of one measure, one column after the other."""
         table, request, measure = plan.table, self._request, series[0].measure
-        columns = [table.frame[one.column] if rows is None else table.frame[one.column].gather(rows) for one in series]
+        # Polars would take a name such as ^a$ for a pattern.
+        columns = [table.frame[one.column].alias("") for one in series]
+        if rows is not None:
+            columns = [column.gather(rows) for column in columns]
         height = len(columns[0])
 
         def where(index: int) -> str:
             row = index % height
             return f"{table.where(row if rows is None else int(rows[row]))}, column {series[index // height].column}"
 
-        if nested := [column.name for column in columns if column.dtype.is_nested() or column.dtype == pl.Object]:
+        if nested := [
+            s.column for s, c in zip(series, columns, strict=True) if c.dtype.is_nested() or c.dtype == pl.Object
+        ]:
             raise InputError(f"{table.name}: the column {nested[0]} holds neither numbers nor text")
         if len({column.dtype for column in columns}) > 1:
             columns = [column.cast(pl.String) for column in columns]
@@ -155,7 +160,8 @@ class Parts:
 def _has_values(plan: Plan) -> NDArray[np.bool_]:
     columns = list(dict.fromkeys(series.column for series in plan.series))
     filled = pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != "")
-    return plan.table.frame[columns].select(filled.fill_null(False)).to_series().to_numpy()
+    frame = pl.DataFrame([plan.table.frame[name].alias(str(number)) for number, name in enumerate(columns)])
+    return frame.select(filled.fill_null(False)).to_series().to_numpy()
 
 
 def _row_numbers(plan: Plan) -> NDArray[np.int64]:

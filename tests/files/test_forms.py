@@ -38,6 +38,7 @@ FORMS = {
     "header twice": WIDE + WIDE,
     "spaces and case": LONG.replace(",", " , ").replace("time , sensor , speed", " TIME , Sensor ID , Avg Speed "),
     "date and time": "Date,Time,007,288.50\n31/1/2024,9:05,30,-2.25\n31/1/2024,9:00,61.5,1200\n",
+    "intervals": "Date,Time,007,288.50\n2024-01-31,09:00-09:05,61.5,1200\n2024-01-31,09:05-09:10,30,-2.25\n",
     "parts": "Year,Month,Day,Hour,Minute,007,288.50\n2024,1,31,9,0,61.5,1200\n2024,1,31,9,5,30,-2.25\n",
     "index and remarks": f",time,007,288.50,Remarks\n0,{A},61.5,1200,\n1,{B},30,-2.25,rain\n",
     "trailing separator": WIDE.replace("\n", ",\n").replace("288.50,", "288.50"),

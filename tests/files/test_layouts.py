@@ -47,8 +47,8 @@ def test_columns_that_name_a_sensor_and_a_measure(write):
 
 
 def test_sensors_named_like_other_things(write):
-    header = "Times Square,PDO index,Five Points,air quality"
-    assert load(write(f"{header}\n1,2,3,4\n")).settings.sensors == tuple(header.split(","))
+    header = "Times Square,PDO index,Five Points,air quality,^a$,*"
+    assert load(write(f"{header}\n1,2,3,4,5,6\n")).settings.sensors == tuple(header.split(","))
     assert load(write(f"time,10-EAST-12,1.2.3\n{A},1,2\n{B},1,2\n")).settings.sensors == ("10-EAST-12", "1.2.3")
 
 

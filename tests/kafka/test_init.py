@@ -23,7 +23,7 @@ def run_drafted(site, files, options, as_of):
 def test_states_of_sensors_whose_names_kafka_refuses(site, tmp_path):
     path = tmp_path / "states.csv"
     rows = [
-        [f"02/03/2024 {tick // 12}:{tick % 12 * 5:02}", "xyz"[tick % 3], "pq"[tick % 2] * (tick < 50)]
+        [f"02/03/2024 {tick // 12}:{tick % 12 * 5:02}", "xyz"[tick % 3], "pq"[tick % 2] * (tick < 50 or tick == 59)]
         for tick in range(60)
     ]
     with path.open("w", newline="", encoding="utf-8") as file:
