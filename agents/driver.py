@@ -26,6 +26,7 @@ _LEAST_SHARE = 200
 
 class Listener(Protocol):
     changelog: str
+    readings: str
 
     async def on_assigned(self, partitions: Collection[Partition]) -> None: ...
 
@@ -121,9 +122,10 @@ class Consumer(faust_driver.Consumer):
         # A megabyte from each partition can be millions of records. Unpacking them at once would keep this thread from
         # its heartbeats, and equal shares keep the sensors of a backlog in step.
         ready = {tp: r for tp, r in fetcher._records.items() if tp in partitions and isinstance(r, FetchResult)}
+        share = max(_FETCH_RECORDS // max(sum(tp.topic != self.listener.readings for tp in ready), 1), _LEAST_SHARE)
         for tp, result in ready.items():
             result._partition_records._consumer_record = _as_it_is
-            if more := result.getall(max(_FETCH_RECORDS // len(ready), _LEAST_SHARE)):
+            if more := result.getall(share):
                 records[tp] = records.get(tp, []) + more
             if not result.has_more():
                 del fetcher._records[tp]

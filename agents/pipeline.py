@@ -28,7 +28,7 @@ class Pipeline:
         self._sought: Tenure | None = None
         self._passed_at: float | None = None
         self.failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self.changelog = config.kafka.topic("changelog")
+        self.changelog, self.readings = config.kafka.topic("changelog"), config.kafka.topic("readings")
         sources = topics_of(self._decoders)
         self.app = app = new_app(config.kafka, len(sources))
 
@@ -36,7 +36,7 @@ class Pipeline:
         changelog = app.topic(self.changelog, acks=False, allow_empty=True, **raw)
         self._table = app.Table("state", changelog_topic=changelog, key_type=str, value_type=bytes)
         self._table.on_recover(self._or_fail(self._recover))
-        app.topics.add(app.topic(config.kafka.topic("readings"), *sorted(sources), acks=False))
+        app.topics.add(app.topic(self.readings, *sorted(sources), acks=False))
 
         channels: list[Any] = [Channel(app) for _ in range(3)]
         self._to_ingest, self._to_synchronizer, to_miner = channels

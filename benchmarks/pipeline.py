@@ -16,6 +16,7 @@ from confluent_kafka import TopicPartition
 
 from benchmarks.timing import data_folder, print_table
 from lagrules.agents.clients import Cluster, new_consumer
+from lagrules.agents.health import read_health
 from lagrules.agents.producing import ReadingProducer, records_of
 from lagrules.files.loading import load
 from lagrules.models.config import Config
@@ -39,7 +40,7 @@ def repeated(readings: Readings, ticks: int) -> Readings:
 
 def deploy(site: Site, sensors: tuple[str, ...], size: int, **keys: object) -> Config:
     common = {"step": "5m", "states": STATES, "targets": ["congested"]} | keys
-    site.kafka["partitions"] = 8
+    site.kafka = {"brokers": site.brokers, "prefix": site.prefix}
     site.configure(**{f"g{n}": {"sensors": sensors[n : n + size]} | common for n in range(0, len(sensors), size)})
     return Config.load(site.config)
 
@@ -135,6 +136,26 @@ def flatness(site: Site, readings: Readings, windows: int) -> Iterator[tuple[obj
             yield number, psutil.Process(worker.process.pid).memory_info().rss / 1e6, sum(live.values()) / 1e3
 
 
+def failover(site: Site, readings: Readings, kills: int) -> list[float]:
+    """From `kill -9` of a group's owner to the rules of a tick produced just after, with a second worker running."""
+    config, sensors, seconds = deploy(site, readings.sensors, 19), len(readings.sensors), []
+    site.start().ready()
+    with ReadingProducer(config) as producer:
+        send(producer, config, history := readings[: -2 * kills * sensors])
+        await_rules(config, history)
+        for start in range(len(history), len(readings), 2 * sensors):
+            site.start().ready()
+            send(producer, config, tick := readings[start : start + sensors])
+            await_rules(config, tick)
+            owner = read_health(config)["g0"].owner
+            next(worker for worker in site.workers if owner.endswith(f":{worker.process.pid}")).kill()
+            began = time.perf_counter()
+            send(producer, config, tick := readings[start + sensors : start + 2 * sensors])
+            await_rules(config, tick)
+            seconds.append(time.perf_counter() - began)
+    return seconds
+
+
 def main() -> None:
     i15 = load(data_folder() / "utah_i15/speed.csv").readings
     d7 = load(data_folder() / "pems_d7/d07_2006_11_06.csv.gz", measure=["Avg Speed"], cuts={"": [45, 58]}).readings
@@ -147,6 +168,9 @@ def main() -> None:
         with site("latency") as live:
             rows = list(latency(live, repeated(i15, 8064 + 260)))
         print_table("A tick's readings to its forecast, 28 days held", ["Case", "Ticks", "p50, ms", "p99, ms"], rows)
+        with site("failover") as pair:
+            seconds = failover(pair, repeated(i15, 8064), 3)
+        print_table("Failover", ["Kills", "Least, s", "Most, s"], [(len(seconds), min(seconds), max(seconds))])
         with site("flat") as flat:
             rows = list(flatness(flat, repeated(i15, 10 * 8064), 10))
         print_table("Ten windows of 28 days", ["Window", "Worker memory, MB", "Live changelog, KB"], rows)

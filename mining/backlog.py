@@ -14,6 +14,7 @@ from lagrules.models.packing import pack, unpack
 
 _RUN_EVENTS = 256
 _RUN_CELLS = 8192
+_LEAST_RUN_EVENTS = 16  # A checkpoint lists every run, so a wide group must not have one for each tick.
 _PREFIX = "events/"
 
 
@@ -73,7 +74,7 @@ class Backlog:
             return self
         if self.last_tick is not None and events.ticks[0] <= self.last_tick:
             raise InputError(f"events must come in order of time, but tick {events.ticks[0]} follows {self.last_tick}")
-        size, runs = max(1, min(_RUN_EVENTS, _RUN_CELLS // len(events.sensors))), self.runs
+        size, runs = max(_LEAST_RUN_EVENTS, min(_RUN_EVENTS, _RUN_CELLS // len(events.sensors))), self.runs
         if runs and (room := size - len(runs[-1].events)) > 0:
             runs, events = (*runs[:-1], _Run(self._join([runs[-1].events, events[:room]]))), events[room:]
         return type(self)(self.sensors, (*runs, *(_Run(events[i : i + size]) for i in range(0, len(events), size))))

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from lagrules.models.config import Config
-from lagrules.models.errors import InputError
+from lagrules.models.errors import ConfigError, InputError
 from lagrules.terminal.options import Format, FormatOption
 
 
@@ -27,6 +27,13 @@ def command(
       lagrules worker corridor.toml --port 9100
     """
     settings = Config.load(config)
+    from lagrules.mining.restrictions import check_names
+
+    for name, group in settings.groups.items():
+        try:
+            check_names(group, group.sensors)
+        except ConfigError as error:
+            raise ConfigError(f"{config}: groups.{name}.{error}") from None
     if check:
         _check(settings, format)
         return
