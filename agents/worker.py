@@ -1,7 +1,6 @@
 """A worker process, from its start to its exit."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -24,9 +23,6 @@ _LEAVE_SECONDS = 5.0
 def run_worker(config: Config, host: str, port: int | None) -> NoReturn:
     cluster = Cluster(config.kafka)
     set_up(cluster, config)
-    # A fetch is a hundred thousand short-lived objects without cycles, which the collector would scan again and again.
-    gc.freeze()
-    gc.set_threshold(200_000, 5, 5)
     status = asyncio.new_event_loop().run_until_complete(_run(config, cluster, host, port))
     # All that counts is committed, so do not wait for a refresh, or for a call to a broker that is gone.
     os._exit(status)

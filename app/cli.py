@@ -1,5 +1,7 @@
 """The `lagrules` command. Each module of `lagrules.commands` has a function `command`, and imports little until run."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 from pkgutil import iter_modules
@@ -11,6 +13,10 @@ from lagrules.models.errors import InputError, LagrulesError
 
 
 def main() -> None:
+    # Imports and fetches make a great many objects and few cycles. Scanning them again and again, and once more on the
+    # way out, would cost as much as the rest of a small run.
+    gc.set_threshold(200_000, 5, 5)
+    atexit.register(gc.freeze)
     app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help="Find rules with time lags in sensor streams and network flows.")(lambda: None)
     names = [module.name for module in iter_modules(commands.__path__)]

@@ -18,9 +18,9 @@ from lagrules.mining.methods import summary_for
 from lagrules.mining.summary import Summary
 from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import ConfigError, InputError
-from lagrules.models.events import MAX_SENSORS, MAX_STATES, Events
+from lagrules.models.events import MAX_STATES, Events
 from lagrules.models.readings import Readings
-from lagrules.models.settings import Settings
+from lagrules.models.settings import MAX_SENSORS, Settings
 
 Event = Mapping[str, str | float | Mapping[str, float | None] | None]
 """For each sensor its state, its number, or its number for each measure."""

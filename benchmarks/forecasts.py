@@ -61,12 +61,17 @@ def corridors():
         boosting = Boosting(loaded, split)
         theirs = measure(boosting.fit, repeats=1, warm_up=False)
         scores.append((name, "gradient boosting", *boosting.scores(theirs.result)))
-        timings.append((name, measure(partial(selection_of, events[:rows], settings), repeats=5), theirs))
+        timings.append((name, measure(partial(fitted, events[:rows], settings), repeats=5), theirs))
         changes.append((name, *churn(events, settings, rows)))
     print_table("15 minutes ahead", ["Corridor", "Forecast", "Brier score", "Onset F1"], scores)
     print_comparison("Fitting: lagrules for all 10 horizons, boosting for one", "boosting", timings)
     header = ["Corridor", "Rules", "Ticks with a change, %", "Replaced a tick, mean %", "Most, %"]
     print_table(f"Churn as the training window slides over {CHURN_TICKS} ticks", header, changes)
+
+
+def fitted(events, settings):
+    selection = selection_of(events, settings)
+    return selection, selection.fit()
 
 
 def churn(events, settings, rows):
@@ -105,9 +110,9 @@ def refreshes():
     ]:
         loaded = load(folder / file, **CLASSES, **options)
         events = loaded.events
-        refresh = measure(partial(selection_of, events, loaded.settings), repeats=2, warm_up=False)
-        forecast = measure(partial(refresh.result.forecaster.forecast, events[-13:], int(events.ticks[-1])), repeats=20)
-        sizes = len(events.sensors), len(events), len(refresh.result.rules)
+        refresh = measure(partial(fitted, events, loaded.settings), repeats=2, warm_up=False)
+        forecast = measure(partial(refresh.result[1].forecast, events[-13:], int(events.ticks[-1])), repeats=20)
+        sizes = len(events.sensors), len(events), len(refresh.result[0].rules)
         rows.append((name, *sizes, refresh.seconds, refresh.cpu_seconds, 1000 * forecast.seconds))
     print_table("A refresh", ["Data", "Sensors", "Ticks", "Rules", "Refresh, s", "CPU, s", "Forecast, ms"], rows)
 

@@ -42,4 +42,4 @@ def _mine(backlog: Backlog, settings: Settings, selector: Selector) -> Mined:
     if settings.all:
         return Mined(every_rule(events, settings))
     selection = selector.select(events)
-    return Mined([selection.rules], selection.forecaster)
+    return Mined([selection.rules], selection.fit)

@@ -1,5 +1,6 @@
 """Rules in words. A sentence is put together from one part for each episode, so millions of them cost little."""
 
+import re
 from functools import lru_cache
 
 from lagrules.models.rules import Episode, Item
@@ -55,8 +56,14 @@ def _listed(words: list[str]) -> str:
 
 
 def _state_words(state: str) -> str:
-    side = {"<=": "below", ">=": "above"}.get(state[:2])
-    return f"{state[2:]} or {side}" if side else state
+    """
+    >>> _state_words("<=slow"), _state_words("flow>=medium")
+    ('slow or below', 'at medium flow or above')
+    """
+    if not (match := re.fullmatch(r"(.*?)([<>])=(.+)", state)):
+        return state
+    measure, side, label = match.groups()
+    return f"{f'at {label} {measure}' if measure else label} or {'below' if side == '<' else 'above'}"
 
 
 def _is_clock(item: Item) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 from lagrules.models.events import Events
@@ -22,7 +23,12 @@ class Forecaster(Protocol):
 class Mined:
     rules: Iterable[Rules]
     """At least one block, perhaps empty, best rules first. With `all` they are found as they are read, once."""
-    forecaster: Forecaster | None = None
+    fit: Callable[[], Forecaster | None] = lambda: None
+
+    @cached_property
+    def forecaster(self) -> Forecaster | None:
+        """Fitted when first asked for, since most callers want only the rules."""
+        return self.fit()
 
 
 class Summary(Protocol):

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 MISSING = -1
 MAX_STATES = 1000
-MAX_SENSORS = 5000
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from lagrules.models.layout import ClassOptions, Layout
 from lagrules.models.selection import BacktestOptions
 from lagrules.models.settings import Settings
 from lagrules.terminal.notes import note, progress
-from lagrules.terminal.options import ConfigOption, Files, FormatOption, GroupOption, with_options
+from lagrules.terminal.options import ConfigOption, Files, FormatOption, GroupOption, check_output, with_options
 
 if TYPE_CHECKING:
     import polars as pl
@@ -45,12 +45,7 @@ def command(
       lagrules backtest speed.csv --config lagrules.toml --train-until 2019-08-14 --horizon 6 --table rules --format csv
     """
     asked = BacktestOptions.parse({key: options.pop(key) for key in BacktestOptions.model_fields if key in options})
-    if (
-        forecasts
-        and forecasts.exists()
-        and any(path.exists() and path.samefile(forecasts) for path in _inputs(files, config))
-    ):
-        raise ConfigError(f"--forecasts {forecasts} would overwrite an input; choose another file")
+    check_output("--forecasts", forecasts, config, *files)
     with progress("Backtesting"):
         from lagrules.backtesting import run, table_of
         from lagrules.terminal.printing import print_frames
@@ -64,10 +59,6 @@ def command(
         return
     frame = table_of(result, asked.table or "scores", asked.threshold)
     print_frames([_for_reading(frame) if (asked.table, format) == ("rules", "table") else frame], format)
-
-
-def _inputs(files: list[str], config: Path | None) -> list[Path]:
-    return [Path(name) for name in (*files, config) if name]
 
 
 def _save(forecasts: "pl.DataFrame", path: Path) -> None:

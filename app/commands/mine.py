@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from lagrules.files.loading import Loaded
     from lagrules.mining.summary import Mined
 
+_SCREENFUL = 25
+
 
 @with_options(ClassOptions, Settings, Layout)
 def command(
@@ -38,6 +40,8 @@ def command(
     """
     check_output("--report", report, config, *files)
     with progress("Reading"):
+        import polars as pl
+
         from lagrules.api import mined
         from lagrules.files.headers import counted
         from lagrules.files.loading import load
@@ -58,8 +62,14 @@ def command(
         if report:
             # The report comes first, since a closed pipe ends the program.
             frames = _reported(report, list(frames), loaded, result)
+        rest = 0
+        if format == "table" and not (loaded.settings.all or loaded.settings.top):
+            ranked = pl.concat(frames)
+            frames, rest = [ranked.head(_SCREENFUL)], max(len(ranked) - _SCREENFUL, 0)
         count = print_rules(frames, format)
-    if count:
+    if rest:
+        note(f"These are the best {count} of {count + rest:,} rules; --top N shows more, and csv and jsonl give all")
+    elif count:
         note(f"Found {counted(count, 'rule')}")
     elif loaded.settings.all:
         note("Found no rule; try a lower --min-support or --min-confidence")

@@ -21,7 +21,8 @@ MAX_RULES = 3000
 Record = Mapping[str, Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_RULE_FIELDS = ("id", "precursor", "successor", "lag", "support", "confidence", "sentence")
+_BOUNDS = ("support_min", "support_max", "confidence_min", "confidence_max")
+_RULE_FIELDS = ("id", "precursor", "successor", "lag", "support", "confidence", "sentence", *_BOUNDS)
 
 
 def configured_states(settings: Settings) -> tuple[str, ...]:
@@ -55,7 +56,7 @@ def events_view(events: Events, settings: Settings, after: int | None = None) ->
 
 
 def rules_view(best_first: Sequence[Record], total: int) -> dict[str, Any]:
-    rules = [{field: rule[field] for field in _RULE_FIELDS} for rule in best_first[:MAX_RULES]]
+    rules = [{field: rule[field] for field in _RULE_FIELDS if field in rule} for rule in best_first[:MAX_RULES]]
     return {"rules": rules, "ruleCount": total}
 
 

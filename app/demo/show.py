@@ -103,6 +103,8 @@ def _play(freeway: Freeway, producer: ReadingProducer, client: RuleClient) -> It
 
 
 def _words(rule: Rule) -> str:
+    if "confidence_min" in rule:
+        return f"{rule['sentence']} (between {rule['confidence_min']:.0%} and {rule['confidence_max']:.0%} of the time)"
     return f"{rule['sentence']} ({rule['confidence']:.0%} of {rule['precursor_support']} times)"
 
 

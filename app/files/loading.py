@@ -134,7 +134,7 @@ class _Job:
 
     def run(self, tables: list[Table], fit_before: FitBefore) -> Loaded:
         options, notes = self.options, self._notes
-        request = self._request()
+        request = self._request(tables)
         plans = self._plans(tables, request)
         parts = Parts(request, notes)
         readings = merge(plans, of_tables := parts.read(plans), request, notes)
@@ -160,9 +160,12 @@ class _Job:
             readings = with_last_blanks(readings, of_tables, options.stations, span_ms)
         return Loaded(readings, Settings.parse(values), notes, period, parts.rows)
 
-    def _request(self) -> Request:
+    def _request(self, tables: list[Table]) -> Request:
         options = self.options
-        fields = self._base.fields if self._base else {}
+        # `fields` describes the topics. A file may be a dump of those, or have plain names for the same things.
+        headers = [header for table in tables for header in (table.name, *table.frame.columns)]
+        paths = self._base.fields if self._base else {}
+        fields = {name: path for name, path in paths.items() if any(key(path) in key(header) for header in headers)}
         given = {key(text.partition("=")[0]): text.partition("=")[2] or text for text in options.measure}
         measures = given
         if options.states or self._base:

@@ -13,9 +13,9 @@ from lagrules.files.headers import counted, key, listed
 from lagrules.files.parts import LANE, natural_order
 from lagrules.mining.alignment import first_values
 from lagrules.models.errors import InputError
-from lagrules.models.events import MAX_SENSORS
 from lagrules.models.grid import Grid
 from lagrules.models.readings import Readings
+from lagrules.models.settings import MAX_SENSORS
 from lagrules.models.spans import Span
 
 _MOST_CONFLICTS = 0.25

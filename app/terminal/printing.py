@@ -67,12 +67,23 @@ def _for_reading(rules: pl.DataFrame) -> pl.DataFrame:
     def percent(name: str) -> pl.Expr:
         return pl.format("{}%", (pl.col(name) * 100).round().cast(pl.Int64)).alias(name)
 
-    return rules.select(
-        *(name for name in ("group", "op") if name in rules.columns),
-        *(percent(name) for name in ("confidence", "baseline") if name in rules.columns),
-        "support",
-        rule="sentence",
-    )
+    def figure(name: str, text: Callable[[str], pl.Expr]) -> pl.Expr:
+        """An approximate figure is shown as its bounds."""
+        if f"{name}_min" not in rules.columns:
+            return text(name)
+        bounds = pl.format("{} to {}", text(f"{name}_min"), text(f"{name}_max"))
+        return bounds.fill_null(text(name).cast(pl.String)).alias(name)
+
+    columns = {
+        "group": pl.col("group"),
+        "op": pl.col("op"),
+        "confidence": figure("confidence", percent),
+        "baseline": percent("baseline"),
+        "lift": pl.col("lift"),
+        "support": figure("support", pl.col),
+        "occasions": pl.col("occasions"),
+    }
+    return rules.select(*(column for name, column in columns.items() if name in rules.columns), rule="sentence")
 
 
 def _flat(frame: pl.DataFrame, guard: Callable[[pl.Expr], pl.Expr]) -> pl.DataFrame:

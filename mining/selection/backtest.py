@@ -51,7 +51,7 @@ class Backtest:
             past = past.between(int(past.ticks[-1]) - window + 1, split)
         self.past_ticks, self.future_ticks = len(past), len(self._future)
         self._selection = selection_of(past, settings)
-        if (forecaster := self._selection.forecaster) is None:
+        if (forecaster := self._selection.fit()) is None:
             raise InputError("the ticks before the split hold one state only; name a state to forecast with --targets")
         self._successors = forecaster.successors
         self._cases = cases = self._cases_of(self._future)

@@ -5,8 +5,9 @@ set seldom changes from one tick to the next, and most refreshes only count, alt
 the window.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Selection:
     choices: list[Choice]
     """Best first."""
     rules: Rules
-    forecaster: RuleForecaster | None
+    fit: Callable[[], RuleForecaster | None]
 
 
 class Selector:
@@ -46,7 +47,7 @@ class Selector:
         settings = self._settings
         check_names(settings, events.sensors)
         if not len(events) or not (wanted := successors(window := Window(events, settings))):
-            return Selection([], _rules([], [], []), None)
+            return Selection([], _rules([], [], []), lambda: None)
         settled, part = self._settled, whole_panes(events)
         if settled is None or not settled.is_of(part, wanted):
             self._settled = settled = Settled(part, wanted, settings)
@@ -61,7 +62,7 @@ class Selector:
         most = settings.top or max(_DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR * len(events.sensors))
         ranked = sorted(kept, key=lambda choice: (-scores[choice], settled.ids[choice]))[:most]
         rules = _rules(ranked, [kept[choice] for choice in ranked], [scores[choice] for choice in ranked])
-        return Selection(ranked, rules, settled.forecaster(ranked))
+        return Selection(ranked, rules, partial(settled.forecaster, ranked))
 
 
 def selection_of(events: Events, settings: Settings) -> Selection:

@@ -106,7 +106,7 @@ def test_batches_keep_quoted_line_breaks_and_row_numbers(write, monkeypatch):
         ("", "is empty"),
         ("time,a\n", "no readings"),
         (WIDE.encode("utf-16"), "not UTF-8"),
-        (gzip.compress(WIDE.encode())[:-12], "ended before"),
+        (gzip.compress(WIDE.encode(), mtime=0)[:-12], "ended before"),
         (b"PK\x03\x04junk", "not a workbook"),
         (b"PAR1junk", "data.csv"),
         (f"{WIDE}{B},1,2,3\n", "row 4: more cells"),

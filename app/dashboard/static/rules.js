@@ -4,9 +4,15 @@ const PAGE = 100;
 const COLUMNS = [
   { name: "Rule, best first", sign: 1, text: (rule) => rule.sentence },
   { name: "Lag", key: "lag", sign: 1, text: (rule, clock) => clock.length(rule.lag, true) },
-  { name: "Confidence", key: "confidence", sign: -1, text: (rule) => percent(rule.confidence) },
-  { name: "Support", key: "support", sign: -1, text: (rule) => count(rule.support) },
+  { name: "Confidence", key: "confidence", sign: -1, text: (rule) => figure(rule, "confidence", percent) },
+  { name: "Support", key: "support", sign: -1, text: (rule) => figure(rule, "support", count) },
 ];
+
+// An approximate figure is shown as its bounds.
+function figure(rule, name, text) {
+  const [low, high] = [rule[`${name}_min`], rule[`${name}_max`]];
+  return low === undefined ? text(rule[name]) : `${text(low)} to ${text(high)}`;
+}
 
 class RuleTable {
   order = { column: COLUMNS[0], sign: 1 };
