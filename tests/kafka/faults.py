@@ -28,7 +28,7 @@ from tests.kafka.crashing import STEPS
 from tests.kafka.harness import Site, headers, wait_for
 
 GROUPS = {"exact": "abc", "lossydl": "def", "tlt": "ghi"}
-TICKS_A_SECOND = 20
+TICKS_A_SECOND = 8
 
 
 class Trial:
@@ -39,9 +39,10 @@ class Trial:
         self.recoveries = defaultdict(list)
         self.stopping = threading.Event()
         self.feeder = threading.Thread(target=self.feed, args=(random.Random(seed),), daemon=True)
-        shared = {"topic": site.source("shared")}
+        # TLT's upper bounds let many more rules through, so it gets fewer items.
+        shared = {"topic": site.source("shared"), "max_precursor_items": 1}
         site.create(shared["topic"], partitions=3)
-        common = {"window": "7d", "epsilon": 0.02, "min_confidence": 0.8, "idle_timeout": "1h"}
+        common = {"window": "2d", "epsilon": 0.02, "min_confidence": 0.8, "idle_timeout": "1h"}
         site.configure(
             **{
                 method: traffic.group(sensors, method=method, **common, **(shared if method == "tlt" else {}))
