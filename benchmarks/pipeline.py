@@ -134,6 +134,8 @@ def flatness(site: Site, readings: Readings, windows: int) -> Iterator[tuple[obj
             await_rules(config, readings[rows])
             live = {m.key(): len(m.value() or b"") for m in cluster.read([(config.kafka.topic("changelog"), 0)])}
             yield number, psutil.Process(worker.process.pid).memory_info().rss / 1e6, sum(live.values()) / 1e3
+    time.sleep(20)
+    yield "Then 20 s idle", psutil.Process(worker.process.pid).memory_info().rss / 1e6, None
 
 
 def failover(site: Site, readings: Readings, kills: int) -> list[float]:

@@ -17,7 +17,6 @@ from itertools import groupby
 from pathlib import Path
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from lagrules.agents.clients import Cluster
 from lagrules.agents.progress import read_progress
@@ -51,15 +50,10 @@ class Trial:
         )
         site.start().ready()
         # The check of `seq` reads the rules topic as it was written, while the changelog is compacted all the time.
-        self.alter("rules", "min.compaction.lag.ms", 86_400_000)
-        self.alter("changelog", "segment.ms", 2000)
-        self.alter("changelog", "delete.retention.ms", 5000)
+        site.alter("rules", "min.compaction.lag.ms", 86_400_000)
+        site.alter("changelog", "segment.ms", 2000)
+        site.alter("changelog", "delete.retention.ms", 5000)
         self.feeder.start()
-
-    def alter(self, topic, key, value):
-        entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
-        resource = ConfigResource("topic", f"{self.site.prefix}.{topic}", incremental_configs=[entry])
-        self.site.admin.incremental_alter_configs([resource])[resource].result()
 
     def feed(self, rng):
         site = self.site
@@ -147,6 +141,16 @@ class Trial:
         self.site.send(changelog, b"live", "last", partition=partition)
         self.site.flush()
 
+    def compact(self):
+        """Recover from a changelog that the cleaner has been through."""
+
+        def thinned():
+            offsets = [message.offset() for message in self.site.read("changelog") if message.partition() == 0]
+            return offsets and len(offsets) < offsets[-1] / 2
+
+        wait_for(thinned, "compaction")
+        self.kill_all()
+
     def restart_broker(self):
         node = self.random.choice(self.nodes)
         self.random.choice([node.stop, node.kill])()
@@ -183,7 +187,7 @@ class Trial:
         assert exits <= {None, 0, -signal.SIGKILL}, self.site.logs()
 
 
-WORKER_FAULTS = ["kill", "kill all", "terminate", "join", "pause", "damage", *(f"crash: {step}" for step in STEPS)]
+WORKER_FAULTS = ["kill", "compact", "terminate", "join", "pause", "damage", *(f"crash: {step}" for step in STEPS)]
 
 
 def run(directory, nodes, faults, seed, report=lambda line: None):

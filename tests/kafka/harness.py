@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 import msgpack
 import tomli_w
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from lagrules.broker.processes import free_port
 
@@ -89,6 +89,11 @@ class Site:
     def create(self, topic, partitions=1, **config):
         settings = {key.replace("_", "."): str(value) for key, value in config.items()}
         self.admin.create_topics([NewTopic(topic, partitions, config=settings)])[topic].result()
+
+    def alter(self, name, key, value):
+        entry = ConfigEntry(key, str(value), incremental_operation=AlterConfigOpType.SET)
+        resource = ConfigResource("topic", f"{self.prefix}.{name}", incremental_configs=[entry])
+        self.admin.incremental_alter_configs([resource])[resource].result()
 
     def start(self, *options, **how):
         self.workers.append(Worker(self.config, self.directory / f"worker{len(self.workers)}.log", *options, **how))

@@ -64,7 +64,9 @@ def test_one_sensor_after_another_with_a_restart_between(site, data, folder, sta
     worker = site.start().ready()
     for column, sensor in enumerate(sensors, 1):
         for rows in list(zip(*tables, strict=True))[1:]:
-            values = {measure: float(row[column]) for measure, row in zip(states, rows, strict=True)}
+            values = {
+                measure: float(row[column]) if row[column] else None for measure, row in zip(states, rows, strict=True)
+            }
             site.send(site.source(sensor), {"time": as_of(rows[0])} | values)
         site.flush()
         if column == 10:

@@ -94,6 +94,14 @@ def test_a_dead_sensor_and_its_return(site):
     assert_in_step(site, "g", [row for row in sent if (stamp(row[0]), row[1]) not in late])
 
 
+def test_the_last_ticks_close_when_all_fall_silent_with_no_further_reading(site):
+    rows = speeds(60)[:-1]
+    produce(site, rows)
+    site.configure(g=group(idle_timeout="2s"))
+    site.start()
+    assert_in_step(site, "g", rows)
+
+
 def test_a_topic_that_is_deleted_and_made_again(site):
     site.configure(g=group())
     site.start().ready()

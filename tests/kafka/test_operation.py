@@ -6,9 +6,12 @@ import sys
 
 import pytest
 
+from lagrules import RuleClient
+from lagrules.agents.clients import Sender
 from lagrules.agents.health import read_health
 from lagrules.broker.processes import free_port
 from lagrules.models.config import Config
+from lagrules.models.kafka import Kafka
 from tests.kafka.cluster import secured_broker
 from tests.kafka.harness import Site, by_id, lagrules, wait_for
 from tests.kafka.traffic import assert_in_step, group, produce, speeds, stamp, write
@@ -85,7 +88,7 @@ def test_one_groups_trouble_stops_no_other_and_rebuild_is_the_way_forward(site):
 
 def test_seed_and_start_latest(site):
     rows = speeds(200)
-    produce(site, [(tick, "a", 1) for tick in range(5)])
+    produce(site, before_the_start := [(tick, "a", 1) for tick in range(5)])
     site.configure(g=group(start="latest"))
     history = write(site.directory / "history.csv", rows[:450])
     for _ in range(2):
@@ -97,7 +100,7 @@ def test_seed_and_start_latest(site):
     refusal = lagrules("seed", site.config, write(history, rows[:30]), status=2).stderr
     assert "already has readings" in refusal
     lagrules("rebuild", site.config, "--group", "g", write(history, rows[300:460]))
-    expected = site.mine("g", write(site.directory / "since.csv", rows[300:]))
+    expected = site.mine("g", write(site.directory / "since.csv", before_the_start + rows[300:]))
     wait_for(lambda: site.rules("g") == expected, "the rebuild")
     assert not site.rejected()
 
@@ -119,6 +122,45 @@ def test_rules_follow_prints_changes_as_they_come(site):
         finally:
             follower.kill()
     assert by_id(lagrules("rules", site.config, "--format", "jsonl").stdout) == expected
+
+
+def test_a_client_and_a_worker_start_from_a_compacted_rules_topic(site):
+    site.configure(g=group(window="5h", min_support=0.1))
+    worker = site.start().ready()
+    for key, value in {"segment.ms": 100, "delete.retention.ms": 100, "min.cleanable.dirty.ratio": 0.01}.items():
+        site.alter("rules", key, value)
+    rows = speeds(10_000)
+    ticks = iter(range(0, 10_000, 20))
+
+    def go_on():
+        tick = next(ticks)
+        produce(site, rows[3 * tick : 3 * tick + 60])
+        wait_for(lambda: site.status("g").get("as_of") == stamp(tick + 19), site.logs)
+        return site.mine("g", write(site.directory / "so_far.csv", rows[: 3 * tick + 60]))
+
+    with RuleClient.from_config(site.config) as client:
+        wait_for(lambda: go_on() and len(site.deltas("g")) < site.status("g")["seq"] / 2, "compaction")
+        worker.kill()
+        site.start()
+        expected = go_on()
+        client.sync()
+        assert {rule["id"]: rule for rule in client.rules("g")} == expected
+        assert {delta.id: delta.op for delta in client.poll(0)} == dict.fromkeys(expected, "add")
+    assert by_id(lagrules("rules", site.config, "--format", "jsonl").stdout) == expected
+
+
+def test_a_mistyped_target_is_refused_at_the_start(site):
+    site.configure(g=group(targets=["slw"]))
+    assert "groups.g.targets" in lagrules("worker", site.config, status=2).stderr
+
+
+def test_a_full_producer_buffer_waits_and_loses_nothing(site):
+    site.create(f"{site.prefix}.full")
+    sender = Sender(Kafka.parse(site.kafka), {"queue.buffering.max.messages": 10, "linger.ms": 1})
+    for number in range(1000):
+        sender.send(f"{site.prefix}.full", None, b"%d" % number)
+    sender.flush()
+    assert [int(message.value()) for message in site.read("full")] == list(range(1000))
 
 
 def test_an_existing_topic_that_would_lose_state_is_refused(site):
