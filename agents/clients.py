@@ -211,6 +211,8 @@ class Cluster:
     def _offsets(self, partitions: Iterable[Partition], which: OffsetSpec, **how: Any) -> dict[Partition, int]:
         if not (asked := {TopicPartition(*partition): which for partition in partitions}):
             return {}
+        # The client asks the leaders that it last heard of, and only a question about the topics brings it news.
+        self.topics({where.topic for where in asked})
         how.setdefault("isolation_level", IsolationLevel.READ_UNCOMMITTED)
         with doing("look up offsets"):
             answers = self.admin.list_offsets(asked, request_timeout=TIMEOUT_SECONDS, **how)

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.kafka
 
 def test_every_fault_once(tmp_path):
     with one_broker(tmp_path / "kafka") as node:
-        run(tmp_path, [node], [*WORKER_FAULTS, "restart broker"], seed=0)
+        run(tmp_path, [node], ["restart broker", *WORKER_FAULTS], seed=0)
 
 
 def test_three_brokers_losing_one(tmp_path):
