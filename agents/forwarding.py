@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lagrules.agents.batches import Batch, Slice
-from lagrules.agents.clients import Partition, Topic
+from lagrules.agents.clients import Partition
+from lagrules.agents.cluster import Topic
 from lagrules.agents.fetches import Fetch, Fetched, Record
 from lagrules.agents.job import Decoder, Records
 from lagrules.agents.progress import Progress

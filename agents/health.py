@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from lagrules.agents.clients import Cluster, partitions_of
+from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.placements import read_placements
 from lagrules.agents.progress import Progress, read_progress

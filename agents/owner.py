@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
 
-from lagrules.agents.clients import Cluster, headers_of
+from lagrules.agents.clients import headers_of
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.fetches import Record
 from lagrules.agents.job import Background, Decoder, Output
 from lagrules.agents.kinds import new_job

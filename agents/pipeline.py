@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any, cast
 
 from lagrules.agents import metrics
-from lagrules.agents.clients import Cluster, Partition
+from lagrules.agents.clients import Partition
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.driver import Consumer
 from lagrules.agents.faust_app import Channel, new_app
 from lagrules.agents.ingest import ingest

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from lagrules.agents.clients import Cluster, Sender, partitions_of
+from lagrules.agents.clients import Sender
+from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.formats import pack_versioned, unpack_versioned
 from lagrules.agents.job import Decoder
 

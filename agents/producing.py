@@ -7,7 +7,8 @@ from typing import Self
 
 import polars as pl
 
-from lagrules.agents.clients import Cluster, Sender
+from lagrules.agents.clients import Sender
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.codec import from_json
 from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.topics import ensure_sources

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from lagrules.agents.clients import Cluster
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.formats import pack_versioned, unpack_versioned
 from lagrules.agents.placements import Placement
 

@@ -6,8 +6,9 @@ from hashlib import blake2b
 import numpy as np
 
 from lagrules.agents.batches import Batch, Slice
-from lagrules.agents.clients import Cluster, Sender
+from lagrules.agents.clients import Sender
 from lagrules.agents.clock import now_ms
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.group_decoder import GroupDecoder, payload_of
 from lagrules.agents.placements import Placement, claim
 from lagrules.agents.progress import Progress, read_progress

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lagrules.agents.clients import Cluster, partitions_of
 from lagrules.agents.clock import now_ms
+from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.fetches import Fetched
 from lagrules.agents.job import Decoder, Records
 from lagrules.agents.kinds import decoders_of, topics_of

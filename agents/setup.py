@@ -1,6 +1,6 @@
 """What must exist in Kafka before a configuration can run."""
 
-from lagrules.agents.clients import Cluster
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.placements import Placement, place
 from lagrules.agents.topics import ensure_sources, ensure_topics

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from lagrules.agents import metrics
-from lagrules.agents.clients import Cluster, Partition, Sender, Topic
+from lagrules.agents.clients import Partition, Sender
 from lagrules.agents.clock import now_ms
+from lagrules.agents.cluster import Cluster, Topic
 from lagrules.agents.fetches import Fetch, Fetched
 from lagrules.agents.forwarding import Forwarder
 from lagrules.agents.job import Decoder

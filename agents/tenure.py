@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from lagrules.agents import metrics
-from lagrules.agents.clients import Cluster, Partition
+from lagrules.agents.clients import Partition
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.job import Decoder
 from lagrules.agents.kinds import topics_of
 from lagrules.agents.owner import Owner

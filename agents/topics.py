@@ -9,7 +9,8 @@ from confluent_kafka import KafkaError
 from confluent_kafka.admin import ConfigResource, ResourceType
 from confluent_kafka.cimpl import NewTopic
 
-from lagrules.agents.clients import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, Cluster, doing, error_code, partitions_of
+from lagrules.agents.clients import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, doing
+from lagrules.agents.cluster import Cluster, error_code, partitions_of
 from lagrules.models.errors import BrokerError, ConfigError
 
 log = logging.getLogger(__name__)

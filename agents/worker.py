@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from lagrules.agents.clients import Cluster
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.endpoints import serve
 from lagrules.agents.pipeline import Pipeline
 from lagrules.agents.setup import set_up

@@ -7,7 +7,8 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from lagrules.agents.clients import TIMEOUT_SECONDS, Cluster, headers_of, new_consumer, partitions_of
+from lagrules.agents.clients import TIMEOUT_SECONDS, headers_of, new_consumer
+from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.codec import decode_object
 from lagrules.agents.folding import Delta, Fold, Rule, add_net
 from lagrules.models.config import Config

@@ -15,7 +15,8 @@ import psutil
 from confluent_kafka import TopicPartition
 
 from benchmarks.timing import data_folder, print_table
-from lagrules.agents.clients import Cluster, new_consumer
+from lagrules.agents.clients import new_consumer
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.health import read_health
 from lagrules.agents.producing import ReadingProducer, records_of
 from lagrules.files.loading import load

@@ -8,7 +8,8 @@ from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from lagrules.agents.clients import Cluster, Partition, headers_of, new_consumer, partitions_of
+from lagrules.agents.clients import Partition, headers_of, new_consumer
+from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.codec import DECODE_ERRORS, decode_object
 from lagrules.agents.health import read_health
 from lagrules.client import Delta, RuleClient

@@ -9,7 +9,8 @@ from typing import Any
 import polars as pl
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from lagrules.agents.clients import Cluster, new_consumer, partitions_of
+from lagrules.agents.clients import new_consumer
+from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.codec import decode_object
 from lagrules.agents.producing import ROUTE
 from lagrules.flows.printing import print_flow_rules

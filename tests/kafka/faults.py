@@ -18,7 +18,7 @@ from pathlib import Path
 
 from confluent_kafka import KafkaException
 
-from lagrules.agents.clients import Cluster
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.progress import read_progress
 from lagrules.models.config import Config
 from tests.kafka import traffic

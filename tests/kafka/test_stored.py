@@ -8,7 +8,7 @@ from pathlib import Path
 import msgpack
 import pytest
 
-from lagrules.agents.clients import Cluster
+from lagrules.agents.cluster import Cluster
 from lagrules.agents.formats import FORMAT
 from lagrules.agents.topics import ensure_topics
 from lagrules.models.config import Config

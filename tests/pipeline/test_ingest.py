@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from lagrules.agents import forwarding
 from lagrules.agents.batches import Batch
-from lagrules.agents.clients import MAX_MESSAGE_BYTES, Topic
+from lagrules.agents.clients import MAX_MESSAGE_BYTES
+from lagrules.agents.cluster import Topic
 from lagrules.agents.fetches import Fetch, Fetched
 from lagrules.agents.forwarding import Forwarder
 from lagrules.agents.group_decoder import GroupDecoder
