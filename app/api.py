@@ -1,6 +1,5 @@
 """Rules and episodes from files and frames. What was read and left out is logged to "lagrules", at level INFO."""
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,8 +11,7 @@ from lagrules.mining.frames import rule_frame
 from lagrules.mining.methods import summary_for
 from lagrules.mining.summary import Mined
 from lagrules.models.errors import InputError
-
-_log = logging.getLogger("lagrules")
+from lagrules.terminal.notes import log
 
 
 def mine(data: Data, **options: Any) -> pl.DataFrame:
@@ -84,6 +82,5 @@ def mined(loaded: Loaded) -> Mined:
 
 def _load(data: Data, options: Mapping[str, Any]) -> Loaded:
     loaded = load(data, **options)
-    for line in loaded.notes:
-        _log.info("%s", line)
+    log(*loaded.notes)
     return loaded

@@ -12,6 +12,7 @@ from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import ConfigError
 from lagrules.models.selection import BacktestOptions, BacktestTable
 from lagrules.models.settings import Settings
+from lagrules.terminal.notes import log
 
 _DAY_MS = 86_400_000
 
@@ -31,7 +32,9 @@ def backtest(
     counts as a warning. The other options are those of `lagrules.mine`.
     """
     asked = BacktestOptions.parse({"horizon": horizon, "table": table, "threshold": threshold})
-    return table_of(run(data, train_until, asked.horizon, **options)[0], table, asked.threshold)
+    result, notes = run(data, train_until, asked.horizon, **options)
+    log(*notes)
+    return table_of(result, asked.table, asked.threshold)
 
 
 def run(data: Data, train_until: str | date | int, horizon: int, **options: Any) -> tuple[Backtest, list[str]]:
@@ -46,8 +49,8 @@ def run(data: Data, train_until: str | date | int, horizon: int, **options: Any)
     return result, [*loaded.notes, summary]
 
 
-def table_of(result: Backtest, table: BacktestTable, threshold: float) -> pl.DataFrame:
-    if table == "scores":
+def table_of(result: Backtest, table: BacktestTable | None, threshold: float) -> pl.DataFrame:
+    if table is None or table == "scores":
         return result.scores(threshold)
     return {"calibration": result.calibration, "rules": result.rules, "forecasts": result.forecasts}[table]()
 
@@ -56,15 +59,18 @@ def _split(train_until: str | date | int, settings: Settings) -> int:
     """The first tick that is not mined: the one that holds `train_until`."""
     grid = settings.grid
     text = train_until.isoformat() if isinstance(train_until, date) else str(train_until).strip()
-    if re.fullmatch(r"\d{1,7}", text):
-        return int(text)
     if not grid.timed:
-        raise ConfigError(f"--train-until: the data has no times, so give a row number, not {text!r}")
+        if not re.fullmatch(r"\d{1,8}", text):
+            raise ConfigError(f"--train-until: the data has no times, so give a row number, not {text!r}")
+        return int(text)
+    if re.fullmatch(r"\d{4}", text):
+        text += "-01"
     if re.fullmatch(r"\d{4}-\d\d", text):
         text += "-01"
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text) and grid.step.ms < _DAY_MS:
         text += "T00:00:00"
     time_ms = epoch_ms(pl.Series([text]), settings.timezone, settings.time_format)[0]
-    if time_ms is None:
+    # A row number, 20240301 or a count of seconds would pass for milliseconds, and split the data in 1970.
+    if time_ms is None or (text.isdecimal() and time_ms == int(text) < 10**11):
         raise ConfigError(f"--train-until: {train_until!r} is not a time; write it like 2024-03-01T06:00")
     return int(grid.tick_of(time_ms))

@@ -31,8 +31,8 @@ _BUFFERED_READINGS = 50_000
 class Miner:
     """Takes events in order of time and gives the current rules, which are those of `lagrules.mine` for all of them.
 
-    It takes the options of `mine`. A stream cannot be looked at in advance, so numbers need `cuts`, times need a
-    `step`, and without `sensors` the first event or block names them all. A `window` bounds its memory.
+    It takes the options of `mine`, except `config`. A stream cannot be looked at in advance, so numbers need `cuts`,
+    times need a `step`, and without `sensors` the first event or block names them all. A `window` bounds its memory.
 
     >>> miner = Miner(all=True, min_support=0.3, time_bound=1, max_lag=1, cuts=[45], labels=["jam", "free"])
     >>> for speed in [30, 60] * 4:
@@ -52,6 +52,7 @@ class Miner:
             }
         self._settings = Settings.parse(values)
         self._measures, self._grid = self._settings.measures, self._settings.grid
+        self._missing = ("", *given.missing, *given.markers)
         self._name_of = {text: name for name, texts in self._settings.names.items() for text in texts}
         self._summary: Summary | None = None
         self._place: dict[str, int] = {}
@@ -61,6 +62,8 @@ class Miner:
 
     def add(self, event: Event, time: date | str | int | None = None) -> None:
         """Take the event of the tick at `time`, or else of the next tick. An event that is refused changes nothing."""
+        if not hasattr(event, "items"):
+            raise InputError(f"an event must be a dict from sensor to value, not {type(event).__name__}")
         tick = self._next_tick() if time is None else self._tick_at(time)
         self._check_order(tick)
         if self._summary is None and not self._settings.sensors and not event:
@@ -108,7 +111,7 @@ class Miner:
         return 0 if self._last_tick is None else self._last_tick + 1
 
     def _tick_at(self, time: date | str | int) -> int:
-        if not self._grid.timed and not isinstance(time, int):
+        if not self._grid.timed and not isinstance(time, int | np.integer):
             raise ConfigError("the event has a time, so the Miner needs a step, such as step='5m'")
         time_ms = time if isinstance(time, int) else None
         if time_ms is None or self._settings.time_format:
@@ -139,8 +142,7 @@ class Miner:
             raise InputError(f"the Miner does not know the sensor {new[0]!r}; name them all with sensors=[...]")
 
     def _values(self, sensor: str, value: object) -> list[float]:
-        missing = self._settings.missing
-        if value is None or value != value or value == "" or value in missing:
+        if self._is_blank(value):
             return [nan] * max(len(self._measures), 1)
         if not self._measures:
             if not isinstance(value, str):
@@ -151,12 +153,16 @@ class Miner:
             return [self._states.setdefault(state, len(self._states))]
         try:
             given: Any = [value[measure] for measure in self._measures] if isinstance(value, Mapping) else [value]
-            numbers = [nan if number is None or number in missing else float(number) for number in given]
+            numbers = [nan if self._is_blank(number) else float(number) for number in given]
         except (KeyError, TypeError, ValueError):
             numbers = []
         if len(numbers) != len(self._measures):
             raise InputError(f"{sensor}: {value!r} is not a number for each of {listed(self._measures)}")
-        return [number if isfinite(number) else nan for number in numbers]
+        return [number if isfinite(number) and number not in self._missing else nan for number in numbers]
+
+    def _is_blank(self, value: object) -> bool:
+        # Comparing pandas' NA gives NA, which is neither true nor false.
+        return value is None or type(value).__name__ == "NAType" or value != value or value in self._missing
 
     def _flush(self) -> None:
         if self._rows:

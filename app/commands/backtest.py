@@ -57,7 +57,7 @@ def command(
     if format == "table" and not asked.table:
         _print_report(result, asked.threshold)
         return
-    frame = table_of(result, asked.table or "scores", asked.threshold)
+    frame = table_of(result, asked.table, asked.threshold)
     print_frames([_for_reading(frame) if (asked.table, format) == ("rules", "table") else frame], format)
 
 
@@ -72,18 +72,18 @@ def _save(forecasts: "pl.DataFrame", path: Path) -> None:
 
 
 def _print_report(result: "Backtest", threshold: float) -> None:
-    from lagrules.terminal.printing import print_frames
+    from lagrules.terminal.printing import print_frames, print_text
 
-    print(f"Brier score (lower is better), and warnings of onsets at a probability of {threshold:g} or more")
+    print_text(f"Brier score (lower is better), and warnings of onsets at a probability of {threshold:g} or more\n")
     print_frames([result.scores(threshold)], "table")
-    print("\nCalibration: the mean probability in each band, and how often the state came")
+    print_text("\nCalibration: the mean probability in each band, and how often the state came\n")
     print_frames([result.calibration()], "table")
     rules = result.rules()
     if len(rules):
         some = (
             f" ({_RULES_SHOWN} of {len(rules):,} rules; --table rules gives all)" if len(rules) > _RULES_SHOWN else ""
         )
-        print(f"\nConfidence before and after the split{some}")
+        print_text(f"\nConfidence before and after the split{some}\n")
         print_frames([_for_reading(rules.head(_RULES_SHOWN))], "table")
     else:
         note("Found no rule before the split, so forecasts rest on each sensor's own history")

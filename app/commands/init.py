@@ -1,6 +1,5 @@
 """`lagrules init`: a configuration that fits files."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -32,9 +31,8 @@ def command(
     with progress("Reading"):
         from lagrules.files.drafting import draft_config
         from lagrules.files.loading import load
+        from lagrules.terminal.printing import print_text
 
         loaded = load(files, **options)
     note(*loaded.notes)
-    sys.stdout.buffer.write(
-        draft_config(loaded, group, Kafka.parse({"brokers": brokers, "prefix": prefix}), files, options).encode()
-    )
+    print_text(draft_config(loaded, group, Kafka.parse({"brokers": brokers, "prefix": prefix}), files, options))

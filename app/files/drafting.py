@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from lagrules.files.loading import Loaded
+from lagrules.mining.restrictions import check_names
 from lagrules.models.config import Config
 from lagrules.models.errors import InputError
 from lagrules.models.groups import Group
@@ -26,6 +27,7 @@ def draft_config(loaded: Loaded, group: str, kafka: Kafka, files: Sequence[str],
     """A configuration that has been checked as a worker would check it."""
     if not loaded.settings.grid.timed:
         raise InputError("a worker needs times, and the data has none; give --step and --first-time")
+    check_names(loaded.settings, loaded.settings.sensors)
     layout = [word for name in Layout.model_fields if name in options for word in _flags(name, options[name])]
     lines = [
         "# Start a worker, send it the files, and see its rules:",

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from pydantic import field_validator
 
 from lagrules.files.adjacency import read_adjacency
 from lagrules.files.columns import QUALITY, STATE, AbsentError, Plan, Request, plan_of
@@ -34,6 +35,16 @@ _CUTS_SHOWN = 24
 
 class FileOptions(Settings, ClassOptions, Layout):
     """Every option that `load` takes."""
+
+    @field_validator("sensors", "missing", "targets", mode="before")
+    @classmethod
+    def _one_is_a_list(cls, value: object) -> object:
+        return [value] if isinstance(value, str | int | float) else value
+
+    @property
+    def markers(self) -> tuple[float | str, ...]:
+        """`missing`, with numbers as numbers: the command line gives -1 as text, and a stream brings it as a number."""
+        return tuple(map(_marker, self.missing))
 
 
 @dataclass(frozen=True)
@@ -122,9 +133,6 @@ class _Job:
         self._adjacency = adjacency if isinstance(adjacency, str | os.PathLike) else None
         if self._adjacency:
             del given["adjacency"]
-        for name in ("sensors", "missing", "targets"):
-            if isinstance(given.get(name), str | int | float):
-                given[name] = [given[name]]
         inherited = {
             name: getattr(base, name) for name in Settings.model_fields if base and name in base.model_fields_set
         }
@@ -147,13 +155,15 @@ class _Job:
         period = infer_period(readings) if parts.timed else None
         values |= {"sensors": readings.sensors, "step": self._step(period, parts.timed)}
         if options.missing:
-            values["missing"] = tuple(map(_marker, options.missing))
+            values["missing"] = options.markers
         if self._adjacency:
             values["adjacency"] = read_adjacency(self._adjacency, readings.sensors)
         draft = Settings.parse(values)
         notes.insert(0, self._summary(readings, draft, period))
         before = fit_before(draft) if callable(fit_before) else fit_before
-        if states := self._states(readings if before is None else readings[readings.time_ms < before], draft):
+        past = readings if before is None else readings[readings.time_ms < before]
+        # With no past, the caller refuses the split, and says why better than a failure to fit cuts would.
+        if states := self._states(past if len(past) else readings, draft):
             values["states"] = states
         if self._base:
             span_ms = self._base.grace_ms + 2 * self._base.step.ms
@@ -291,7 +301,6 @@ def _for(measure: str, table: Mapping[str, tuple[Any, ...]], measures: int) -> t
 
 
 def _marker(marker: float | str) -> float | str:
-    """The command line gives -1 as text, and a topic would bring it as a number."""
     try:
         return number if np.isfinite(number := float(marker)) else marker
     except ValueError:

@@ -107,6 +107,7 @@ def _from_frame(source: Any) -> pl.DataFrame:
         return source.lazy().collect()
     if not hasattr(source, "reset_index"):
         raise InputError(f"data must be paths, or a Polars or pandas frame, not {type(source).__name__}")
+    source = source.to_frame() if source.ndim == 1 else source
     counts_rows = source.index.names == [None] and source.index.dtype.kind in "iu"
     source = source.reset_index(drop=counts_rows)
     try:

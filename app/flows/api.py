@@ -1,6 +1,5 @@
 """`lagrules.mine_flows` and `lagrules.frequent_itemsets`."""
 
-import logging
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -13,8 +12,7 @@ from lagrules.mining.flows.itemsets import mine_itemsets
 from lagrules.mining.flows.lists import from_lists
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.flows import FlowQuery
-
-log = logging.getLogger("lagrules")
+from lagrules.terminal.notes import log
 
 
 def mine_flows(
@@ -31,8 +29,7 @@ def mine_flows(
     search = FlowSearch(data, query_of(options, config, group))
     frame = pl.concat(search.frames(), how="vertical_relaxed")
     _warn(search)
-    for note in search.notes[len(search.faults) :]:
-        log.info("%s", note)
+    log(*search.notes[len(search.faults) :])
     return frame
 
 

@@ -1,5 +1,6 @@
 """Notes and progress, on standard error. Progress shows only on a terminal, and only once work has taken a while."""
 
+import logging
 import re
 import sys
 import threading
@@ -20,6 +21,12 @@ def printable(text: str) -> str:
 def note(*lines: str) -> None:
     for line in lines:
         print(printable(line), file=sys.stderr)
+
+
+def log(*lines: str) -> None:
+    """What `note` is to a command, for callers from Python."""
+    for line in lines:
+        logging.getLogger("lagrules").info("%s", line)
 
 
 @contextmanager

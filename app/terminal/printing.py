@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import polars as pl
 
+from lagrules.models.errors import LagrulesError
 from lagrules.terminal.notes import CONTROL_CHARACTERS, clear_progress
 from lagrules.terminal.options import Format
 
@@ -19,31 +20,35 @@ _NARROWEST = 30
 
 
 def print_frames(frames: Iterable[pl.DataFrame], format: Format) -> int:
-    """Print frames with the same columns as one result, and return its number of rows.
-
-    When the reader closes the pipe, as `head` does, the program ends quietly.
-    """
+    """Print frames with the same columns as one result, and return its number of rows."""
     rows, widths = 0, dict[str, int]()
+    for index, frame in enumerate(_slices(frames)):
+        text = io.BytesIO()
+        if format == "jsonl":
+            frame.write_ndjson(text)
+        elif format == "csv":
+            write_csv(frame, text, header=index == 0)
+        elif len(frame):
+            _write_table(frame, text, widths)
+        print_text(text.getbuffer())
+        rows += len(frame)
+    return rows
+
+
+def print_text(text: str | memoryview) -> None:
+    """Print `text` as it is, in UTF-8. When the reader closes the pipe, as `head` does, the program ends quietly."""
+    if sys.stdout.isatty():
+        clear_progress()
     try:
-        for index, frame in enumerate(_slices(frames)):
-            text = io.BytesIO()
-            if format == "jsonl":
-                frame.write_ndjson(text)
-            elif format == "csv":
-                write_csv(frame, text, header=index == 0)
-            elif len(frame):
-                _write_table(frame, text, widths)
-            if sys.stdout.isatty():
-                clear_progress()
-            sys.stdout.flush()
-            sys.stdout.buffer.write(text.getbuffer())
-            sys.stdout.buffer.flush()
-            rows += len(frame)
-    except BrokenPipeError:
+        sys.stdout.flush()
+        sys.stdout.buffer.write(text.encode() if isinstance(text, str) else text)
+        sys.stdout.buffer.flush()
+    except OSError as error:
         # Python flushes once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(0)
-    return rows
+        if isinstance(error, BrokenPipeError):
+            sys.exit(0)
+        raise LagrulesError(f"cannot write the results: {error.strerror}") from None
 
 
 def print_rules(frames: Iterable[pl.DataFrame], format: Format) -> int:
@@ -71,8 +76,8 @@ def _for_reading(rules: pl.DataFrame) -> pl.DataFrame:
         """An approximate figure is shown as its bounds."""
         if f"{name}_min" not in rules.columns:
             return text(name)
-        bounds = pl.format("{} to {}", text(f"{name}_min"), text(f"{name}_max"))
-        return bounds.fill_null(text(name).cast(pl.String)).alias(name)
+        low, high = text(f"{name}_min"), text(f"{name}_max")
+        return pl.when(low != high).then(pl.format("{} to {}", low, high)).otherwise(text(name)).alias(name)
 
     columns = {
         "group": pl.col("group"),

@@ -1,6 +1,7 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -56,6 +57,21 @@ def test_the_miner_agrees_with_mine_however_events_arrive(timed, block):
     assert_frame_equal(miner.rules(), expected)
 
 
+@pytest.mark.parametrize(("blank", "missing"), [(pd.NA, -1), (-1, "-1"), ("-1", -1)])
+def test_the_miner_skips_what_mine_skips(blank, missing):
+    speeds, options = [20, 70, None] * 6, {**EVERY_RULE, "missing": missing, "targets": "low"}
+    miner = lagrules.Miner(**options)
+    miner.update({"a": speed or blank} for speed in speeds)
+    expected = lagrules.mine(pl.DataFrame({"a": [speed or -1 for speed in speeds]}), **options)
+    assert len(expected)
+    assert_frame_equal(miner.rules(), expected)
+
+
+def test_a_pandas_series_is_one_sensor():
+    found = lagrules.frequent_episodes(pd.Series(["open", "open", "shut"], name="door"), 1, min_support=0.5)
+    assert found.rows() == [([[{"sensor": "door", "state": "open"}]], 2)]
+
+
 def test_the_miner_refuses_and_goes_on():
     miner = lagrules.Miner(step="5m", all=True, time_bound=1, max_lag=1, min_support=0.5)
     assert miner.rules().is_empty()
@@ -65,6 +81,7 @@ def test_the_miner_refuses_and_goes_on():
         ({"a": "x"}, "soon", "not a time"),
         ({"a": 5}, None, "numbers need cuts"),
         ({"b": "x"}, None, "sensors="),
+        (["x"], None, "must be a dict"),
     ]:
         with pytest.raises(lagrules.InputError, match=message):
             miner.add(event, time)

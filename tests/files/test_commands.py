@@ -1,16 +1,18 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 
 from lagrules.models.config import Config
-from lagrules.terminal.printing import write_csv
+from lagrules.terminal.printing import print_rules, write_csv
 
 FIGURE_1 = [Path(__file__).parents[2] / "docs/figure1.csv", "--all", "--min-support", "0.2", "--max-lag", "5"]
 
@@ -43,6 +45,24 @@ def test_names_stay_text(run, write):
     assert text.getvalue() == b"sensor,n\n'=1+1,-1\n'@x,2\na,3\n"
 
 
+def test_the_table_shows_the_best_25_unless_more_are_asked_for(run, write):
+    lead = np.random.default_rng(1).choice(list("abcd"), 2000)
+    path = write(pl.DataFrame({f"s{lag}": np.roll(lead, lag) for lag in range(9)}).write_csv())
+    every = [json.loads(line)["sentence"] for line in run("mine", path, "--format", "jsonl")[1].splitlines()]
+    for options, shown in [(["--top", "30"], 30), ([], 25)]:
+        _, out, notes = run("mine", path, *options)
+        header, *lines = out.splitlines()
+        assert header.split() == ["confidence", "baseline", "lift", "support", "occasions", "rule"]
+        assert [line[header.index("rule") :] for line in lines] == every[:shown]
+    assert f"the best 25 of {len(every)} rules" in notes
+
+
+def test_the_table_shows_bounds_where_they_differ(capsys):
+    figures = {"support": [7, 5, 4], "support_min": [7, 5, None], "support_max": [9, 5, None]}
+    print_rules([pl.DataFrame({**figures, "sentence": ["x", "y", "z"]})], "table")
+    assert capsys.readouterr().out.splitlines()[1:] == ["7 to 9   x", "5        y", "4        z"]
+
+
 def test_a_closed_pipe_is_quiet():
     script = (
         "import polars, lagrules.terminal.printing as p; p.print_frames([polars.DataFrame({'n': range(10**6)})], 'csv')"
@@ -61,6 +81,28 @@ def test_bad_input_exits_2(run, arguments, message):
     status, out, notes = run("mine", *arguments)
     assert (status, out, notes.count("\n")) == (2, "", 1)
     assert message in notes
+
+
+@pytest.mark.parametrize("command", [["init"], ["backtest", "--train-until", "2024-01-31T03:00"]])
+def test_text_for_a_closed_pipe_ends_quietly(run, write, monkeypatch, command):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w", buffering=1) as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        assert run(*command, write(speeds("a", "b")))[0] == 0
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_one_message(run, write, monkeypatch):
+    with Path("/dev/full").open("w") as full, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", full)
+        status, _, notes = run("init", write(speeds("a", "b")))
+    assert (status, notes.splitlines()[-1]) == (1, "lagrules: cannot write the results: No space left on device")
+
+
+def test_init_refuses_a_target_that_a_worker_would(run, write):
+    status, out, notes = run("init", write(speeds("a", "b")), "--cuts", "45", "--targets", "jam")
+    assert (status, out, notes.splitlines()[-1]) == (2, "", "lagrules: targets: 'jam' is not known; try low, high")
 
 
 def test_init_gives_a_configuration_that_mines_the_same_rules(run, write):

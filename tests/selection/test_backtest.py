@@ -76,6 +76,9 @@ def test_the_split_may_be_a_local_day_a_datetime_or_a_row(speeds):
         ("1969-01-01", {}, "leaves nothing before it: the data runs from 1970-01-01T00:00:00Z"),
         ("1971-01", {}, "leaves nothing after it"),
         ("1970-01-10T23:55", {}, "no sensor has two readings 3 ticks apart"),
+        (1970, {}, "1970-01-01T00:00:00Z leaves nothing before it"),
+        (600_000_000, {}, "600000000 is not a time"),
+        ("19700108", {}, "'19700108' is not a time"),
         ("soon", {}, "'soon' is not a time"),
         (SPLIT, {"horizon": 11}, "--max-lag"),
         (SPLIT, {"horizon": 0}, "horizon"),
@@ -86,6 +89,19 @@ def test_the_split_may_be_a_local_day_a_datetime_or_a_row(speeds):
 def test_bad_options_are_named(speeds, split, options, message):
     with pytest.raises(lagrules.InputError, match=message):
         lagrules.backtest(speeds, split, **CLASSES, **options)
+
+
+def test_a_year_splits_days_at_its_start_and_the_notes_are_logged(caplog):
+    days = pl.date_range(datetime(1974, 1, 1), datetime(1981, 12, 31), eager=True)
+    frame = pl.DataFrame({"day": days, "sky": np.random.default_rng(1).choice(["dry", "wet"], len(days))})
+    with caplog.at_level("INFO", "lagrules"):
+        lagrules.backtest(frame, 1980, table=None)
+    assert caplog.messages[-1].startswith("Mined 2,191 ticks before 1980-01-01")
+
+
+def test_a_split_before_the_data_is_named_when_cuts_are_fitted(speeds):
+    with pytest.raises(lagrules.InputError, match="leaves nothing before it"):
+        lagrules.backtest(speeds, "1969-01-01")
 
 
 def test_the_command_prints_scores_and_writes_forecasts(speeds, tmp_path):
