@@ -32,6 +32,10 @@ def _describe(fault: ErrorDetails, model: type[BaseModel]) -> str:
         return f"{key} is not a known key" + (f" (did you mean {close[0]}?)" if close else "")
     if fault["type"] == "missing":
         return f"{key} is required"
+    if fault["type"] == "string_pattern_mismatch":
+        return (
+            f"{key.removesuffix('.[key]')}: {fault['input']!r} is not a short name of letters, digits, '.', '_' and '-'"
+        )
     message = fault["msg"].removeprefix("Value error, ")
     return f"{key}: {message}" if key else message
 

@@ -181,5 +181,5 @@ def _residual_autocorrelation(
 def _dot(short: NDArray[np.int16], long: NDArray[np.int16]) -> int:
     total = 0
     for t in range(len(short)):
-        total += short[t] * long[t]
+        total += int(short[t]) * int(long[t])
     return total

@@ -31,6 +31,11 @@ def test_a_fault_is_named_by_its_key(change, message):
         Config.parse({"groups": {"g": GROUP | change}})
 
 
+def test_a_name_that_cannot_be_in_a_key_is_refused_in_words():
+    with pytest.raises(ConfigError, match="'a/b' is not a short name of letters"):
+        Config.parse({"groups": {"a/b": GROUP}})
+
+
 def test_a_password_is_not_sent_in_the_clear_by_accident():
     with pytest.raises(ConfigError, match="needs tls = true"):
         Config.parse({"kafka": {"sasl_mechanism": "PLAIN", "username": "u"}, "groups": {"g": GROUP}})
