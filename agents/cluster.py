@@ -98,14 +98,18 @@ class Cluster:
 
     def settle(self, partitions: Iterable[Partition]) -> None:
         """Wait until the transactions that have written to `partitions` so far are committed or aborted."""
+        if still_open := self.unsettled(partitions, TIMEOUT_SECONDS):
+            raise BrokerError(f"a transaction stays open on {still_open[0][0]}")
+
+    def unsettled(self, partitions: Iterable[Partition], seconds: float) -> list[Partition]:
+        """Those of `partitions` on which a transaction that is open now is still open after `seconds`."""
         ends = self.ends(partitions)
-        deadline = time.monotonic() + TIMEOUT_SECONDS
+        deadline = time.monotonic() + seconds
         while True:
             stable = self._offsets(ends, OffsetSpec.latest(), isolation_level=IsolationLevel.READ_COMMITTED)
-            if not (unsettled := [partition for partition, end in ends.items() if stable[partition] < end]):
-                return
-            if time.monotonic() > deadline:
-                raise BrokerError(f"a transaction stays open on {unsettled[0][0]}")
+            still_open = [partition for partition, end in ends.items() if stable[partition] < end]
+            if not still_open or time.monotonic() > deadline:
+                return still_open
             time.sleep(0.02)
 
     def _offsets(self, partitions: Iterable[Partition], which: OffsetSpec, **how: Any) -> dict[Partition, int]:

@@ -1,5 +1,6 @@
 """The owner of one partition of `readings`: its jobs, and the transactions that commit them together."""
 
+import logging
 import os
 import socket
 from collections import defaultdict
@@ -17,6 +18,11 @@ from lagrules.agents.publisher import Publisher
 from lagrules.agents.runs import Batches, Handover, Run
 from lagrules.models.config import Config
 
+log = logging.getLogger(__name__)
+
+_TRANSACTIONAL = ("progress", "rules", "status", "events", "forecasts", "rejected", "flow-rules")
+_MARKER_SECONDS = 5.0
+
 
 class Owner:
     def __init__(self, cluster: Cluster, partition: int) -> None:
@@ -32,8 +38,7 @@ class Owner:
         placements: Mapping[str, Placement],
         table: Mapping[str, bytes],
     ) -> None:
-        topic = self._cluster.kafka.topic
-        self._cluster.settle((topic(name), self._partition) for name in ("progress", "rules", "status"))
+        self._settle()
         stored = read_progress(self._cluster, [self._partition])
         published = cache(self._published)
         worker = f"{socket.gethostname()}:{os.getpid()}"
@@ -66,6 +71,14 @@ class Owner:
             self._publisher.publish(output for commit in commits.values() for output in commit.outputs)
         for run, commit in commits.items():
             run.committed(commit)
+
+    def _settle(self) -> None:
+        """Fencing has ended the last owner's transaction, but its markers take a moment to reach every partition."""
+        written = [(self._cluster.kafka.topic(name), self._partition) for name in _TRANSACTIONAL]
+        if hanging := [topic for topic, _ in self._cluster.unsettled(written, _MARKER_SECONDS)]:
+            log.warning("aborting a transaction that hangs on partition %d of %s", self._partition, ", ".join(hanging))
+            self._publisher.abort_over(hanging)
+            self._cluster.settle(written)
 
     def _published(self, name: str) -> list[Output]:
         messages = self._cluster.read([(self._cluster.kafka.topic(name), self._partition)])

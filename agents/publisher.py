@@ -41,3 +41,16 @@ class Publisher:
                     self._kafka.topic(topic), key, value, partition=self._partition, headers=list(headers)
                 )
             self._outputs.producer.commit_transaction(_TRANSACTION_SECONDS)
+
+    def abort_over(self, topics: Iterable[str]) -> None:
+        """End a hanging transaction: one of an earlier owner that the coordinator has lost track of.
+
+        Fencing does not abort it, it blocks every reader, and our next commit would commit it too. But it has our
+        producer id, so an abort of ours on the same partitions ends it.
+        """
+        with doing(f"abort a hanging transaction on partition {self._partition}"):
+            self._outputs.producer.begin_transaction()
+            for topic in topics:
+                self._outputs.send(topic, "(aborted)", None, partition=self._partition)
+            self._outputs.flush()
+            self._outputs.producer.abort_transaction(TIMEOUT_SECONDS)
