@@ -6,8 +6,8 @@ settled before and given as `time_format`.
 
 import polars as pl
 
-# The years 1000 to 9999. `%Y` also matches "24", and a year 24 would be a misreading.
-_EARLIEST_MS, _LATEST_MS = -30_610_224_000_000, 253_402_300_799_999
+from lagrules.models.readings import EARLIEST_MS, LATEST_MS
+
 _WITH_OFFSET = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z", "%Y-%m-%d %H:%M%#z")
 _LOCAL = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%Y-%m")
 _CLOCK_CODES = ("%H", "%I", "%k", "%l", "%T", "%R", "%r", "%X", "%c", "%+", "%s")
@@ -67,6 +67,6 @@ def _from_number(numbers: pl.Series, time_format: str | None) -> pl.Series:
 
 
 def _in_range(ms: pl.Series) -> pl.Series:
-    if ms.null_count() == len(ms) or (ms.min() >= _EARLIEST_MS and ms.max() <= _LATEST_MS):  # type: ignore[operator]
+    if ms.null_count() == len(ms) or (ms.min() >= EARLIEST_MS and ms.max() < LATEST_MS):  # type: ignore[operator]
         return ms
-    return ms.set(~ms.is_between(_EARLIEST_MS, _LATEST_MS).fill_null(True), None)
+    return ms.set(~ms.is_between(EARLIEST_MS, LATEST_MS, "left").fill_null(True), None)

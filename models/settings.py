@@ -38,7 +38,6 @@ class Settings(SelectionOptions, Thresholds, StateOptions, TimeOptions):
     sensors: tuple[str, ...] = Field((), description="The sensors to mine, in road order.")
     step: PositiveSpan | None = Field(None, description="The length of a tick, such as 5m or 1mo.")
     window: PositiveSpan | None = Field(None, description="How far back rules look, such as 28d.")
-    missing: tuple[float | str, ...] = Field((), description="Values that stand for no reading, such as -1.")
     min_quality: float | None = Field(None, description="Readings whose quality is below this count as missing.")
 
     @property

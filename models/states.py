@@ -1,7 +1,9 @@
-"""How numbers become states: cuts and labels for each measure, and names for their combinations."""
+"""How values become states: cuts and labels for each measure, names for states, and what stands for no reading."""
 
+import unicodedata
+from functools import cached_property
 from itertools import pairwise, product
-from math import prod
+from math import isfinite, prod
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -44,16 +46,37 @@ class StateOptions(Options):
     names: dict[str, tuple[str, ...]] = Field(
         default_factory=dict, description="Names for combinations of classes, such as jammed=low/high."
     )
+    missing: tuple[float | str, ...] = Field((), description="Values that stand for no reading, such as -1.")
 
     @property
     def measures(self) -> tuple[str, ...]:
         return tuple(self.states)
 
+    @cached_property
+    def missing_numbers(self) -> frozenset[float]:
+        """The numbers among `missing`, also those given as text, as the command line gives them."""
+        return frozenset(number for number in map(_number, self.missing) if number is not None)
+
+    def state_of(self, text: str) -> str | None:
+        """The state that a ready-made text stands for, or None if it says that there is no reading.
+
+        >>> options = StateOptions(names={"wet": ("rain", "snow")}, missing=(-1, "ERR"))
+        >>> [options.state_of(text) for text in (" rain", "dry", "", "ERR", "-1.0")]
+        ['wet', 'dry', None, None, None]
+        """
+        text = unicodedata.normalize("NFC", text.strip())
+        if not text or text in self.missing or (self.missing_numbers and _number(text) in self.missing_numbers):
+            return None
+        return self._name_of.get(text, text)
+
     def combinations(self) -> dict[tuple[str, ...], str]:
         """The state of each combination of classes, with the last measure changing fastest."""
-        name_of = {combination: name for name, combinations in self.names.items() for combination in combinations}
         every = product(*(classes.names for classes in self.states.values())) if self.states else ()
-        return {labels: name_of.get("/".join(labels), "/".join(labels)) for labels in every}
+        return {labels: self._name_of.get("/".join(labels), "/".join(labels)) for labels in every}
+
+    @cached_property
+    def _name_of(self) -> dict[str, str]:
+        return {member: name for name, members in self.names.items() for member in members}
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -67,3 +90,10 @@ class StateOptions(Options):
             if named.count(combination) > 1:
                 raise ValueError(f"names: {combination!r} has two names")
         return self
+
+
+def _number(value: float | str) -> float | None:
+    try:
+        return number if isfinite(number := float(value)) else None
+    except ValueError:
+        return None

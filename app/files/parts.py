@@ -148,11 +148,9 @@ class Parts:
         if measure == QUALITY or not as_states:
             return numbers(cells, missing, decimal(), where)
         texts, codes = distinct(cells)
-        name_of = {text: name for name, members in request.settings.names.items() for text in members}
-        void = {"", *(f"{marker:g}" if isinstance(marker, float) else marker for marker in missing)}
         table_of_codes = [
-            np.nan if text in void else self.states.setdefault(name_of.get(text, text), len(self.states))
-            for text in texts.to_list()
+            np.nan if state is None else self.states.setdefault(state, len(self.states))
+            for state in map(request.settings.state_of, texts.to_list())
         ]
         return np.array(table_of_codes, np.float64)[codes]
 

@@ -178,3 +178,9 @@ def test_public_files(data, pattern, options, sensors, step, readings):
         step,
         readings,
     )
+
+
+@pytest.mark.parametrize("marker", [9999999, "9999999", "9999999.0"])
+def test_a_missing_number_is_no_state_however_it_is_written(write, marker):
+    loaded = load(write("a\n1\n9999999\n9999999.0\n2\n"), as_states=True, missing=marker)
+    assert loaded.readings.states == ("1", "2")
