@@ -43,6 +43,14 @@ def word_ahead(word: np.uint64, following: np.uint64, shift: int) -> np.uint64:
 
 
 @kernel
+def word_at(bitmap: Bitmap, position: int) -> np.uint64:
+    """The 64 bits that begin at `position`, with zeros for those outside the bitmap."""
+    w = position >> 6
+    word = bitmap[w] if 0 <= w < len(bitmap) else np.uint64(0)
+    return word_ahead(word, bitmap[w + 1] if -1 <= w < len(bitmap) - 1 else np.uint64(0), position & 63)
+
+
+@kernel
 def count_both(first: Bitmap, second: Bitmap) -> int:
     """How many positions are set in both bitmaps."""
     total = 0

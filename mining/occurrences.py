@@ -34,15 +34,6 @@ def episode_starts(itemsets: Sequence[Bitmap] | Bitmap, time_bound: int) -> Bitm
     return starts
 
 
-def path_starts(bitmaps: Bitmap, paths: Paths, time_bound: int) -> Bitmap:
-    """The starts of each path's episode. Neighbours share the work of their common prefix."""
-    starts = np.zeros((len(paths), bitmaps.shape[1]), np.uint64)
-    ends, openings = np.zeros((2, paths.shape[1] + 1, time_bound, bitmaps.shape[1]), np.uint64)
-    openings[0, 0] = ~np.uint64(0)
-    _follow_paths(np.ascontiguousarray(bitmaps), np.ascontiguousarray(paths), ends, openings, starts)
-    return starts
-
-
 @kernel
 def extend(bases: Bitmap, first: int, last: int, item: Bitmap, ends: Bitmap, starts: Bitmap) -> int:
     """Require `item` in the last itemset: fill rows `first` to `last` of `ends`, and `starts`; return the support.
@@ -93,8 +84,12 @@ def last_row(itemsets: int, time_bound: int) -> int:
 
 
 @kernel
-def _follow_paths(bitmaps: Bitmap, paths: Paths, ends: Bitmap, openings: Bitmap, starts: Bitmap) -> None:
-    time_bound = ends.shape[1]
+def path_starts(bitmaps: Bitmap, paths: Paths, time_bound: int) -> Bitmap:
+    """The starts of each path's episode. Neighbours share the work of their common prefix."""
+    starts = np.zeros((len(paths), bitmaps.shape[1]), np.uint64)
+    ends = np.zeros((paths.shape[1] + 1, time_bound, bitmaps.shape[1]), np.uint64)
+    openings = np.zeros(ends.shape, np.uint64)
+    openings[0, 0] = ~np.uint64(0)
     opened = np.zeros(len(ends), np.bool_)
     opened[0] = True
     for row in range(len(paths)):
@@ -119,3 +114,4 @@ def _follow_paths(bitmaps: Bitmap, paths: Paths, ends: Bitmap, openings: Bitmap,
             item = bitmaps[(label - 1) // 2]
             extend(bases, itemsets - 1, last_row(itemsets, time_bound), item, ends[depth + 1], starts[row])
             opened[depth + 1] = False
+    return starts
