@@ -1,8 +1,10 @@
 """The examples in docstrings and in the manual run, and its links lead somewhere."""
 
 import doctest
+import os
 import re
-import tomllib
+import shutil
+import sys
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
@@ -10,10 +12,65 @@ from pkgutil import walk_packages
 import pytest
 
 import lagrules
-from lagrules.models.config import Config
+from tests.examples import Reader, blocks_of
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+NOT_RUN = {
+    "make test": "it installs the project and runs these tests; tests/kafka/test_demo.py runs the demo",
+    "docker compose": "it needs a Docker engine; tests/deploy checks what can be checked without one",
+    "-m benchmarks": "benchmarks need peers, public data sets and an idle machine",
+}
+"""An `sh` block that holds one of these is left out, for the reason given. Any other block must run."""
+
+
+def excuses_of(block):
+    return {words for words in NOT_RUN if block.language == "sh" and words in block.text}
+
+
+@pytest.fixture
+def follow(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "docs", tmp_path / "docs")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    # Results and notes then come in the order that a terminal shows.
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    with Reader() as reader:
+        yield lambda page: reader.follow([block for block in blocks_of(page) if not excuses_of(block)])
+
+
+def pages_with_examples():
+    for name, path in PAGES.items():
+        if "```" in (page := path.read_text("utf-8")):
+            yield pytest.param(page, id=name, marks=[pytest.mark.kafka] if "$ lagrules broker" in page else [])
+
+
+@pytest.mark.parametrize("page", list(pages_with_examples()))
+def test_examples(page, follow):
+    follow(page)
+
+
+@pytest.mark.parametrize(
+    ("page", "complaint"),
+    [
+        ("```console\n$ echo one two\none ... three\n```", "is not"),
+        ("```console\n$ false | cat\n```", "exit status 1"),
+        ("```console\n$ echo gone &\nready\n```", "gone"),
+        ("```console\n$ lagrules dashboard road.toml &\n```", "give --port"),
+        ("```pycon\n>>> 1 + 1\n3\n```", "went otherwise"),
+        ("```sh\nlagrules mine docs/speed.csv\n```", "nothing runs this"),
+        ("Save `road.toml`:\n\n```toml\n[kafka]\n```", "no example uses road.toml"),
+        ("- Then:\n  ```console\n  $ true\n  ```", "a fence is indented"),
+    ],
+)
+def test_an_example_that_is_wrong_or_not_run_fails(page, complaint, follow):
+    with pytest.raises(AssertionError, match=complaint):
+        follow(page)
+
+
+def test_every_excuse_is_needed():
+    blocks = [block for path in PAGES.values() for block in blocks_of(path.read_text("utf-8"))]
+    assert set().union(*map(excuses_of, blocks)) == NOT_RUN.keys()
 
 
 def test_docstrings():
@@ -23,23 +80,11 @@ def test_docstrings():
     assert not sum(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if ">>>" in page.read_text()], ids=lambda page: page.name)
-def test_python_examples(page, monkeypatch):
-    monkeypatch.chdir(ROOT)
-    assert not doctest.testfile(str(page), module_relative=False, encoding="utf-8").failed
-
-
-def test_configurations_load():
-    blocks = [block for page in PAGES for block in re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL)]
-    configs = [Config.parse(tomllib.loads(block)) for block in blocks if re.search(r"^\[(groups|flows)", block, re.M)]
-    assert len(configs) >= 2
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
 def test_links(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
