@@ -4,12 +4,15 @@ Topics and files both come through here. What takes a whole column to settle, su
 settled before and given as `time_format`.
 """
 
+import re
+
 import polars as pl
 
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 
 _WITH_OFFSET = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z", "%Y-%m-%d %H:%M%#z")
 _LOCAL = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%Y-%m")
+_FIXED_WIDTH = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(?:(:\d\d)(?:\.((?:\d{3}){1,3}))?)?(Z?)")
 _CLOCK_CODES = ("%H", "%I", "%k", "%l", "%T", "%R", "%r", "%X", "%c", "%+", "%s")
 
 
@@ -30,18 +33,30 @@ def epoch_ms(times: pl.Series, timezone: str = "UTC", time_format: str | None = 
     if times.dtype.is_nested() or times.dtype in (pl.Object, pl.Binary):
         return pl.Series(times.name, [None] * len(times), pl.Int64)
     text = times.cast(pl.String).str.strip_chars()
-    patterns = (*([time_format] if time_format and time_format != "%s" else []), *_WITH_OFFSET, *_LOCAL)
-    if patterns[0] != time_format:
-        text = text.str.to_uppercase()  # RFC 3339 allows "t" and "z".
-    result = _from_pattern(text, patterns[0], timezone, later)
-    for pattern in (*patterns[1:], None):
+    given = [(time_format, timezone)] if time_format and time_format != "%s" else []
+    first, *others = (given or _fixed_width(text, timezone)) + [(iso, timezone) for iso in (*_WITH_OFFSET, *_LOCAL)]
+    # RFC 3339 allows "t" and "z".
+    result = _from_pattern(text if given else text.str.to_uppercase(), *first, later)
+    for pattern in (*others, None):
         if result.null_count() == text.null_count():
             break
         unread = (result.is_null() & text.is_not_null()).arg_true()
         rest = text.gather(unread).str.to_uppercase()
-        read = _from_pattern(rest, pattern, timezone, later) if pattern else _from_number(rest, time_format)
+        read = _from_pattern(rest, *pattern, later) if pattern else _from_number(rest, time_format)
         result = result.scatter(unread, read)
     return result
+
+
+def _fixed_width(text: pl.Series, timezone: str) -> list[tuple[str, str]]:
+    """The pattern and zone of the last time, if it is ISO 8601 of fixed width, which Polars reads far faster.
+
+    The general patterns give the same for whatever this one reads, so no time depends on its neighbours.
+    """
+    if not len(text) or not (match := _FIXED_WIDTH.fullmatch(text[-1] or "")):
+        return []
+    mark, seconds, fraction, utc = match.groups()
+    clock = "%H:%M" + (":%S" if seconds else "") + (f".%{len(fraction)}f" if fraction else "")
+    return [(f"%Y-%m-%d{mark}{clock}{utc}", "UTC" if utc else timezone)]
 
 
 def _from_pattern(text: pl.Series, pattern: str, timezone: str, later: bool) -> pl.Series:

@@ -1,6 +1,7 @@
 """Cells as numbers or as names, however a spreadsheet wrote them."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -10,11 +11,12 @@ from numpy.typing import NDArray
 
 from lagrules.models.errors import InputError
 
-_NO_VALUE = ["", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none"]
-_NO_VALUE += ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none"}
+_NO_VALUE |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _UNIT = r"(%|mph|km/?h|kph|vph| [^\d\s]\S*)$"
 _NUMBER = re.compile(rf"[-+\u2212(]?[.,]?\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?[-)]? ?({_UNIT})?", re.IGNORECASE)
-_SAMPLE = 400
+_VALUES_SAMPLED = 100
+_MARKS_SAMPLED = 4000
 
 
 class Names(NamedTuple):
@@ -26,25 +28,36 @@ class Names(NamedTuple):
 
 def distinct(cells: pl.Series) -> Names:
     """The distinct texts of a column, trimmed, so that costly work is done once for each. Two may then be equal."""
-    categories = pl.Categories.random()
-    codes = cells.cast(pl.String).fill_null("").cast(pl.Categorical(categories))
-    numbers = codes.to_physical().to_numpy()
-    names = categories.to_series().head(int(numbers.max(initial=0)) + bool(len(cells))).fill_null("")
-    return Names(names.str.strip_chars("\0").str.strip_chars().str.normalize("NFC"), numbers)
+    kind = pl.Categorical(pl.Categories.random())
+    coded = cells.cast(pl.String).fill_null("").cast(kind)
+    codes = coded.to_physical().to_numpy()
+    every = np.arange(int(codes.max()) + 1 if len(codes) else 0, dtype=np.uint32)
+    name = pl.first().cat.to(kind).cast(pl.String).fill_null("").str.strip_chars("\0").str.strip_chars()
+    names = pl.DataFrame(every).select(name).to_series()
+    return Names(names.str.normalize("NFC") if names.str.contains(r"[^[:ascii:]]").any() else names, codes)
 
 
 def holds_numbers(cells: pl.Series, missing: Sequence[float | str]) -> bool | None:
-    """Whether most of a column's values are numbers; None if it has no value."""
-    if cells.null_count() == len(cells):
+    """Whether most of a column's values are numbers, going by a sample; None if it has no value."""
+    if cells.null_count() == len(cells) or cells.dtype.is_nested():
         return None
-    if cells.dtype.is_numeric() or cells.dtype.is_nested():
-        return True if cells.dtype.is_numeric() else None
-    cells = cells.alias("").drop_nulls()
-    sample = [cell.strip() for cell in cells.gather_every(1 + len(cells) // _SAMPLE).cast(pl.String).to_list()]
-    values = [cell for cell in sample if cell.lower() not in _NO_VALUE and cell not in missing]
-    if not values:
-        return True if len(cells) > _SAMPLE else None
-    return 2 * sum(bool(_NUMBER.fullmatch(value)) for value in values) >= len(values)
+    if cells.dtype.is_numeric():
+        return True
+    # Polars would take a name such as ^a$ for a pattern.
+    cells = cells.alias("").drop_nulls() if cells.null_count() else cells.alias("")
+    sample = cells[np.arange(0, len(cells), 1 + len(cells) // _VALUES_SAMPLED)]
+    # Where nearly all cells say that there is no value, the few others decide.
+    votes = _votes(sample, missing) or _votes(cells.unique(), missing)
+    return votes[True] >= votes[False] if votes else None
+
+
+def _votes(cells: pl.Series, missing: Sequence[float | str]) -> Counter[bool]:
+    """How many of the cells that have a value are numbers, and how many are not."""
+    votes: Counter[bool] = Counter()
+    for cell, count in Counter(cells.cast(pl.String).to_list()).items():
+        if (text := cell.strip()).lower() not in _NO_VALUE and text not in missing:
+            votes[bool(_NUMBER.fullmatch(text))] += count
+    return votes
 
 
 def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: str) -> str:
@@ -53,7 +66,7 @@ def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: st
     if not texts:
         return "."
     cells = pl.concat(texts).alias("")
-    for sample in (cells.gather_every(1 + len(cells) // (10 * _SAMPLE)), cells):
+    for sample in (cells.gather_every(1 + len(cells) // _MARKS_SAMPLED), cells):
         sample = sample.str.strip_chars()
         unsure = sample.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
         sure = sample.filter(~unsure)

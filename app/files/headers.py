@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 
 from lagrules.models.errors import InputError
 
@@ -17,6 +18,7 @@ DATE = re.compile(
 _TIME_WORDS = re.compile(r"time|date|datum|fecha|zeit|month|minutes|hour|^(ts|t|tick|day|year|epoch|period|when)$")
 
 
+@lru_cache(maxsize=1 << 14)
 def key(name: str) -> str:
     """A name without its letter case, spacing and punctuation.
 
