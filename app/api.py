@@ -11,6 +11,7 @@ from lagrules.mining.frames import rule_frame
 from lagrules.mining.methods import summary_for
 from lagrules.mining.summary import Mined
 from lagrules.models.errors import InputError
+from lagrules.models.spans import DAY_MS
 from lagrules.terminal.notes import log
 
 
@@ -68,7 +69,7 @@ def occurrences(data: Data, rule: Mapping[str, Any] | pl.DataFrame, **options: A
     ticks = found["tick"].to_numpy()
     times = pl.DataFrame({"time": grid.start_ms(ticks), "due": grid.start_ms(ticks + lag)})
     if grid.timed:
-        zone = loaded.settings.timezone if grid.step.ms < 86_400_000 else "UTC"
+        zone = loaded.settings.timezone if grid.step.ms < DAY_MS else "UTC"
         times = times.select(pl.all().cast(pl.Datetime("ms", "UTC")).dt.convert_time_zone(zone))
     return times.with_columns(found["outcome"])
 

@@ -9,8 +9,7 @@ from typing import Any, cast
 import numpy as np
 import polars as pl
 
-from lagrules.files.headers import listed
-from lagrules.files.loading import FileOptions, load
+from lagrules.files.loading import load
 from lagrules.files.tables import Source
 from lagrules.mining.alignment import align
 from lagrules.mining.frames import rule_frame
@@ -19,8 +18,10 @@ from lagrules.mining.summary import Summary
 from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import MAX_STATES, Events
+from lagrules.models.layout import FileOptions
 from lagrules.models.readings import Readings
 from lagrules.models.settings import MAX_SENSORS, Settings
+from lagrules.models.wording import listed
 
 Event = Mapping[str, str | float | Mapping[str, float | None] | None]
 """For each sensor its state, its number, or its number for each measure."""
@@ -52,7 +53,7 @@ class Miner:
             }
         self._settings = Settings.parse(values)
         self._measures, self._grid = self._settings.measures, self._settings.grid
-        self._missing = ("", *given.missing, *given.markers)
+        self._missing = ("", *given.missing, *given.missing_numbers)
         self._name_of = {text: name for name, texts in self._settings.names.items() for text in texts}
         self._summary: Summary | None = None
         self._place: dict[str, int] = {}

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, field_validator
 
 from lagrules.models.options import Options
+from lagrules.models.settings import Settings
 
 
 def _one_or_more(value: Any) -> Any:
@@ -53,3 +54,9 @@ class ClassOptions(Options):
     labels: Annotated[dict[str, tuple[str, ...]], BeforeValidator(_by_measure)] = Field(
         default_factory=dict, description="The classes from low to high, such as congested,slow,free."
     )
+
+
+class FileOptions(Settings, ClassOptions, Layout):
+    """Every option for mining files."""
+
+    _one_is_a_list = field_validator("sensors", "missing", "targets", mode="before")(_one_or_more)

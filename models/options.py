@@ -24,6 +24,11 @@ class Options(BaseModel):
             faults = "; ".join(_describe(fault, cls) for fault in error.errors())
             raise ConfigError(f"{source}: {faults}" if source else faults) from None
 
+    @classmethod
+    def given_in(cls, other: "Options") -> dict[str, Any]:
+        """The values that `other` was given for fields of this class."""
+        return {name: getattr(other, name) for name in cls.model_fields if name in other.model_fields_set}
+
 
 def _describe(fault: ErrorDetails, model: type[BaseModel]) -> str:
     key = ".".join(map(str, fault["loc"]))

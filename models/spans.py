@@ -9,10 +9,11 @@ from pydantic import GetCoreSchemaHandler
 from pydantic.functional_validators import AfterValidator
 from pydantic_core import CoreSchema, core_schema
 
-_UNIT_MS = {"w": 604_800_000, "d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+DAY_MS = 86_400_000
+_UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|w|d|h|m|s)(?:(?<=m)in)? ?"
-_LONGEST_MONTH_MS = 31 * _UNIT_MS["d"]
-_LONGEST_SPAN_MS = 10_000 * 366 * _UNIT_MS["d"]
+_LONGEST_MONTH_MS = 31 * DAY_MS
+_LONGEST_SPAN_MS = 10_000 * 366 * DAY_MS
 
 
 @dataclass(frozen=True)

@@ -43,9 +43,9 @@ def command(
         import polars as pl
 
         from lagrules.api import mined
-        from lagrules.files.headers import counted
         from lagrules.files.loading import load
         from lagrules.mining.frames import rule_frame
+        from lagrules.models.wording import counted
         from lagrules.terminal.printing import print_rules
 
         loaded = load(files, config=config, group=group, **options)

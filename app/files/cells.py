@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.models.errors import InputError
+from lagrules.models.states import StateOptions
 
 _NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none"}
 _NO_VALUE |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
@@ -86,9 +87,7 @@ def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: st
     )
 
 
-def numbers(
-    cells: pl.Series, missing: Sequence[float | str], decimal: str, where: Callable[[int], str]
-) -> NDArray[np.float64]:
+def numbers(cells: pl.Series, options: StateOptions, decimal: str, where: Callable[[int], str]) -> NDArray[np.float64]:
     """The number in each cell, or NaN where there is none."""
     if cells.dtype == pl.Float32:  # Widened, 0.7 would fall short of a cut at 0.7.
         cells, decimal = cells.cast(pl.String), "."
@@ -97,11 +96,10 @@ def numbers(
     values = cells.cast(pl.Float64, strict=False)
     if cells.dtype == pl.String and (decimal == "," or values.null_count() > cells.null_count()):
         texts, codes = distinct(cells)
-        values = _written(texts, missing, decimal, lambda i: where(int(np.argmax(codes == i)))).gather(codes)
+        values = _written(texts, options.missing, decimal, lambda i: where(int(np.argmax(codes == i)))).gather(codes)
     result: NDArray[np.float64] = values.to_numpy()
-    markers = pl.Series([str(marker) for marker in missing], dtype=pl.String).cast(pl.Float64, strict=False)
     void = np.isinf(result)
-    for marker in markers.drop_nulls():
+    for marker in options.missing_numbers:
         void |= result == marker
     return np.where(void, np.nan, result) if void.any() else result
 

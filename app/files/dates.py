@@ -13,9 +13,9 @@ from lagrules.files.cells import distinct
 from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import InputError
 from lagrules.models.settings import TimeOptions
+from lagrules.models.spans import DAY_MS
 
 NO_TIME = np.iinfo(np.int64).min
-_DAY_MS = 86_400_000
 _SPREADSHEET_EPOCH_DAYS = 25_569
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 _WRITTEN = (
@@ -147,7 +147,7 @@ class TimeColumn:
         hour = pl.when(half.is_null()).then(hour.fill_null(0)).when(hour <= 12).then(hour % 12 + (half == "PM") * 12)
         minute, second = pl.col("minute").fill_null(0), pl.col("second").str.replace(",", ".").cast(pl.Float64)
         ms = (hour * 60 + minute) * 60_000 + (second.fill_null(0) * 1000 + 1e-6).cast(pl.Int64)
-        valid = (ms <= _DAY_MS) & (minute < 60) & (second.fill_null(0) < 61) & (date.dt.year() >= 1000)
+        valid = (ms <= DAY_MS) & (minute < 60) & (second.fill_null(0) < 61) & (date.dt.year() >= 1000)
         offset = (pl.col("zone_hour") * 60 + pl.col("zone_minute").fill_null(0)) * 60_000
         signed = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
         clock, offset_ms = self._fields.select(
@@ -201,7 +201,7 @@ def settle_order(columns: Sequence[TimeColumn], time_format: str | None) -> list
     return [max(orders) if orders else max(shared) if len(shared) == 1 else None for orders in own]
 
 
-def unfold(times: Times, sensor: NDArray[np.integer] | None) -> NDArray[np.int64]:
+def unfold(times: Times, sensor: NDArray[np.int32]) -> NDArray[np.int64]:
     """Place each row of a repeated hour: it is in the second pass once its sensor's clock has gone back or stood."""
     if times.later is None:
         return times.values
@@ -210,9 +210,9 @@ def unfold(times: Times, sensor: NDArray[np.integer] | None) -> NDArray[np.int64
     steps = np.diff(known)
     if (steps < 0).sum() > (steps > 0).sum():
         rows = rows[::-1]
-    frame = pl.DataFrame({"time": times.values[rows], "sensor": 0 if sensor is None else sensor[rows]})
+    frame = pl.DataFrame({"time": times.values[rows], "sensor": sensor[rows]})
     time = pl.col("time")
-    again = (time <= time.cum_max().shift()).over("sensor", time // (7 * _DAY_MS)).fill_null(False)
+    again = (time <= time.cum_max().shift()).over("sensor", time // (7 * DAY_MS)).fill_null(False)
     second = rows[frame.select(again).to_series().to_numpy()]
     values = times.values.copy()
     values[second] = times.later[second]
@@ -234,7 +234,7 @@ def _joined(frame: pl.DataFrame) -> pl.Series:
 def _local(clock: pl.Series, zone: str) -> Times:
     """Times that are all at midnight name days or months, which are the same in every zone."""
     plain = epoch_ms(clock)
-    if zone == "UTC" or (plain % _DAY_MS == 0).all():
+    if zone == "UTC" or (plain % DAY_MS == 0).all():
         return _both(plain, None)
     times = _both(epoch_ms(clock, zone), epoch_ms(clock, zone, later=True))
     times.skipped = int((times.values == NO_TIME).sum()) - plain.null_count()

@@ -16,6 +16,7 @@ from lagrules.models.groups import Group
 from lagrules.models.kafka import Kafka
 from lagrules.models.layout import Layout
 from lagrules.models.settings import Settings
+from lagrules.models.spans import DAY_MS
 from lagrules.terminal.notes import printable
 
 _WIDTH = 100
@@ -73,6 +74,10 @@ def _group(loaded: Loaded, section: str) -> Iterator[str]:
     settings = loaded.settings
     values = settings.model_dump(exclude_unset=True, exclude={"states"})
     values["window"] = values.get("window") or _window(loaded)
+    if settings.missing:  # The command line gives -1 as text.
+        values["missing"] = [
+            int(each) if re.fullmatch(r"0|-?[1-9][0-9]{,14}", str(each)) else each for each in settings.missing
+        ]
     topics = topic_names(settings.sensors)
     tables = {name: values.pop(name) for name, value in list(values.items()) if isinstance(value, dict)}
     yield f"[{section}]"
@@ -113,7 +118,7 @@ def _window(loaded: Loaded) -> str:
     usual = Group.parse({"sensors": ["any"], "step": grid.step if grid.step.unit == "ms" else "1mo"}).window
     if usual and size <= usual.size:
         return str(usual)
-    return f"{size}mo" if grid.step.unit == "month" else f"{-(-size // 86_400_000)}d"
+    return f"{size}mo" if grid.step.unit == "month" else f"{-(-size // DAY_MS)}d"
 
 
 def _flags(name: str, value: Any) -> Iterator[str]:

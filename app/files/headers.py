@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 
 from lagrules.models.errors import InputError
+from lagrules.models.wording import listed
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = re.compile(
@@ -15,6 +16,8 @@ DATE = re.compile(
     rf"|([a-z]{{3,9}},? )?(\d\d?[-/ ]{_MONTH}[-/ ,]+\d\d|{_MONTH}\.? \d\d?,? \d{{4}})|{_MONTH}[- ]\d{{4}}$",
     re.IGNORECASE,
 )
+UNTITLED = re.compile(r"column_\d+")
+"""What `tidy` calls a column that has no name."""
 _TIME_WORDS = re.compile(r"time|date|datum|fecha|zeit|month|minutes|hour|^(ts|t|tick|day|year|epoch|period|when)$")
 
 
@@ -58,14 +61,6 @@ def no_column(name: str, columns: Sequence[str], source: str, option: str) -> st
     close = get_close_matches(name, columns, n=1)
     hint = f"did you mean {close[0]!r}?" if close else f"the columns are {listed(columns, 15)}"
     return f"{source}: {option} {name!r} is not a column; {hint}"
-
-
-def listed(names: Sequence[str], most: int = 6) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def tidy(cells: Sequence[str], width: int) -> list[str]:

@@ -3,47 +3,54 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, compress
 
 import numpy as np
 import polars as pl
 
-from lagrules.files.columns import COUNTS, QUALITY, UNNAMED, AbsentError, Plan, Request, stem
-from lagrules.files.headers import counted, key, listed
-from lagrules.files.parts import LANE, natural_order
-from lagrules.mining.alignment import first_values
+from lagrules.files.headers import key
+from lagrules.files.parts import LANE, Parts, natural_order
+from lagrules.files.repeats import once_each
+from lagrules.files.request import AbsentError, Request
+from lagrules.files.series import COUNTS, QUALITY, UNKNOWN, UNNAMED, Plan, stem
 from lagrules.models.errors import InputError
-from lagrules.models.grid import Grid
 from lagrules.models.readings import Readings
 from lagrules.models.settings import MAX_SENSORS
-from lagrules.models.spans import Span
+from lagrules.models.wording import counted, listed
 
-_MOST_CONFLICTS = 0.25
 _SENSOR, _TIME = "@sensor", "@time"
 _RESERVED = ("@time", "@day")
 
 
-def merge(plans: Sequence[Plan], parts: list[Readings], request: Request, notes: list[str]) -> Readings:
+def merge(plans: Sequence[Plan], read: Parts, request: Request, notes: list[str]) -> Readings:
     """One reading for each sensor and time that has a value."""
-    parts = _name_measures(plans, parts)
-    station_of = {lane: name for name, lanes in request.layout.stations.items() for lane in lanes}
+    parts = _name_measures(plans, read.readings)
+    station_of = {lane: name for name, lanes in request.options.stations.items() for lane in lanes}
     found = list(dict.fromkeys(sensor for part in parts for sensor in part.sensors if sensor))
     if unknown := sorted(station_of.keys() - {sensor.partition(LANE)[0] for sensor in found}):
         raise InputError(f"--stations: the data has no sensor {listed(unknown)}")
     if any(plan.sensor for plan in plans):
         found.sort(key=natural_order)
     stations = {sensor: station_of.get(name := sensor.partition(LANE)[0], name) for sensor in found}
-    sensors = _chosen(list(dict.fromkeys(stations.values())), request.settings.sensors, notes)
+    sensors = _chosen(list(dict.fromkeys(stations.values())), request.options.sensors, notes)
     wanted = set(sensors)
     lanes = tuple(sensor for sensor in found if stations[sensor] in wanted)
     if all(stations[lane] == lane for lane in lanes):
         lanes = sensors
-    parts = [renumbered(part, lanes) for part in parts]
-    readings = _masked(_side_by_side(parts, request, notes), request.settings.min_quality, notes)
+    parts = [_renumbered(part, lanes) for part in parts]
+    readings = _masked(_side_by_side(parts, request, notes), request.options.min_quality, notes)
     if lanes != sensors:
         notes.append(f"Combined {counted(len(lanes), 'lane')} into {counted(len(sensors), 'station')}")
         readings = _combined(readings, sensors, [stations[lane] for lane in lanes])
-    return readings
+    source = listed([plan.table.name for plan in plans])
+    if not len(readings):
+        raise InputError("; ".join([f"{source}: no readings", *notes]))
+    if states := read.states:
+        if len(readings.measures) > 1 or lanes != sensors or request.options.stations:
+            raise InputError(f"{source}: text such as {states[0]!r} cannot be combined with other values")
+        _note_lookalikes([state for state in states if len(state) > 1], "states", notes)
+        readings = replace(readings, measures=(), states=states)
+    return _without_silent(readings, bool(request.options.sensors), notes)
 
 
 def with_last_blanks(
@@ -72,7 +79,7 @@ def with_last_blanks(
     )
 
 
-def renumbered(readings: Readings, sensors: tuple[str, ...]) -> Readings:
+def _renumbered(readings: Readings, sensors: tuple[str, ...]) -> Readings:
     """The readings of `sensors`, numbered by them."""
     if readings.sensors == sensors:
         return readings
@@ -82,7 +89,7 @@ def renumbered(readings: Readings, sensors: tuple[str, ...]) -> Readings:
     return readings[readings.sensor >= 0] if (table < 0).any() else readings
 
 
-def note_lookalikes(names: Sequence[str], kind: str, notes: list[str]) -> None:
+def _note_lookalikes(names: Sequence[str], kind: str, notes: list[str]) -> None:
     """Names that differ only in letter case or a full stop stay apart, as they would on a topic, but may be slips."""
     first: dict[str, str] = {}
     for name in names:
@@ -92,22 +99,23 @@ def note_lookalikes(names: Sequence[str], kind: str, notes: list[str]) -> None:
             return
 
 
-def _name_measures(plans: Sequence[Plan], parts: list[Readings]) -> list[Readings]:
+def _name_measures(plans: Sequence[Plan], parts: Sequence[Readings]) -> list[Readings]:
     """Files that do not say what they measure hold the same thing, unless they cover the same sensors and times."""
-    unnamed = [index for index, part in enumerate(parts) if UNNAMED in part.measures]
     named = {measure for part in parts for measure in part.measures} - {UNNAMED, QUALITY}
-    rivals = (pair for pair in combinations([part for part in parts if part.measures != (QUALITY,)], 2))
-    apart = bool(unnamed) and any(UNNAMED in (*a.measures, *b.measures) and _overlap(a, b) for a, b in rivals)
-    for index in unnamed:
-        name = key(stem(plans[index].table)) if apart else min(named) if len(named) == 1 else "value"
-        parts[index] = replace(parts[index], measures=tuple(measure or name for measure in parts[index].measures))
-    return parts
+    rivals = combinations([part for part in parts if part.measures != (QUALITY,) and len(part)], 2)
+    apart = any(UNNAMED in (*a.measures, *b.measures) and _overlap(a, b) for a, b in rivals)
+    shared = min(named) if len(named) == 1 else UNKNOWN
+    names = [key(stem(plan.table)) if apart else shared for plan in plans]
+    return [
+        replace(part, measures=tuple(measure or name for measure in part.measures))
+        for part, name in zip(parts, names, strict=True)
+    ]
 
 
 def _overlap(a: Readings, b: Readings) -> bool:
-    if not len(a) or not len(b) or set(a.sensors).isdisjoint(b.sensors):
+    if set(a.sensors).isdisjoint(b.sensors):
         return False
-    starts, ends = zip(*(sorted((part.time_ms[0], part.time_ms[-1])) for part in (a, b)), strict=True)
+    starts, ends = [part.time_ms.min() for part in (a, b)], [part.time_ms.max() for part in (a, b)]
     return bool(2 * (min(ends) - max(starts)) > max(ends) - min(starts))
 
 
@@ -115,7 +123,7 @@ def _chosen(found: list[str], wanted: tuple[str, ...], notes: list[str]) -> tupl
     sensors = wanted or tuple(found)
     if wanted and set(wanted).isdisjoint(found):
         raise AbsentError(f"the data has none of the sensors {listed(wanted)}; it has {listed(found)}")
-    note_lookalikes(sensors, "sensors", notes)
+    _note_lookalikes(sensors, "sensors", notes)
     if others := sorted(set(found) - set(sensors), key=natural_order):
         notes.append(f"Left out {counted(len(others), 'sensor')} not asked for: {listed(others)}")
     if len(sensors) > MAX_SENSORS:
@@ -136,7 +144,7 @@ def _side_by_side(parts: list[Readings], request: Request, notes: list[str]) -> 
     if lacking := [measure for measure in request.measures if measure not in found]:
         raise AbsentError(f"no file or column holds the measure {listed(lacking)}; the data has {listed(found)}")
     measures = (*(request.measures or (name for name in found if name != QUALITY)), *([QUALITY] * (QUALITY in found)))
-    sets = [_once_each(Readings.concat(same) if same[1:] else same[0], notes) for same in by_measures.values()]
+    sets = [once_each(Readings.concat(same) if same[1:] else same[0], notes) for same in by_measures.values()]
     if len(sets) == 1 and sets[0].measures == measures:
         return sets[0]
     frames = [_frame(readings) for readings in sets]
@@ -146,54 +154,6 @@ def _side_by_side(parts: list[Readings], request: Request, notes: list[str]) -> 
         .agg(pl.all().drop_nulls().first())
     )
     return _readings(joined, sets[0].sensors, measures)
-
-
-def _once_each(readings: Readings, notes: list[str]) -> Readings:
-    what = ", ".join(readings.measures).replace(QUALITY, "quality")
-    gaps = np.isnan(readings.values).sum(axis=0).tolist()
-    for measure, count in zip(readings.measures, gaps, strict=True):
-        if count and measure != QUALITY:
-            notes.append(f"No {measure} in {count:,} of {len(readings):,} cells: empty, or marked as missing")
-    if all(gaps):
-        readings = readings[~readings.blank]
-    if _plainly_distinct(readings):
-        return readings
-    kept, conflicts = first_values(readings)
-    if len(conflicts):
-        sensor = readings.sensors[readings.sensor[conflicts[0]]].partition(LANE)[0]
-        time = int(readings.time_ms[conflicts[0]])
-        example = f"{sensor} at {Grid(Span(1000)).label(time // 1000) if abs(time) > 1e8 else time}"
-        if len(conflicts) > max(_MOST_CONFLICTS * len(readings), 1):
-            raise InputError(
-                f"{len(conflicts):,} of {len(readings):,} readings differ from another of the same sensor and time, "
-                f"such as {example}; name the column that tells them apart with --sensor-column, --lane-column or "
-                "--time-column"
-            )
-        notes.append(
-            f"Left out {counted(len(conflicts), 'reading')} of {what} in conflict with an earlier one, "
-            f"such as {example} (if the clocks went back then, give --timezone)"
-        )
-    if repeats := len(readings) - len(kept) - len(conflicts):
-        notes.append(f"Left out {counted(repeats, 'exact repeat')} of {what}")
-    return readings if len(kept) == len(readings) else readings[np.sort(kept)]
-
-
-def _plainly_distinct(readings: Readings) -> bool:
-    """Whether no sensor and time comes twice, as far as can be seen without sorting."""
-    sensor, time_ms = readings.sensor, readings.time_ms
-    if ((sensor[1:] > sensor[:-1]) | ((sensor[1:] == sensor[:-1]) & (time_ms[1:] > time_ms[:-1]))).all():
-        return True
-    if not (time_ms[1:] >= time_ms[:-1]).all():
-        return False
-    moved = time_ms[1:] != time_ms[:-1]
-    if (moved | (sensor[1:] > sensor[:-1])).all():
-        return True
-    cells = (np.count_nonzero(moved) + 1) * len(readings.sensors)
-    if cells > 16 * len(readings):
-        return False
-    seen = np.zeros(cells, np.bool_)
-    seen[sensor[0]] = seen[np.cumsum(moved) * len(readings.sensors) + sensor[1:]] = True
-    return bool(np.count_nonzero(seen) == len(readings))
 
 
 def _masked(readings: Readings, min_quality: float | None, notes: list[str]) -> Readings:
@@ -207,6 +167,22 @@ def _masked(readings: Readings, min_quality: float | None, notes: list[str]) -> 
     blank = readings.blank
     notes.append(f"Masked {counted(int((poor & ~blank).sum()), 'reading')} with a quality below {min_quality:g}")
     return readings[~poor & ~blank]
+
+
+def _without_silent(readings: Readings, asked_for: bool, notes: list[str]) -> Readings:
+    """A sensor that was asked for keeps its place, so that readings are numbered as the settings are."""
+    complete = np.ones(len(readings.sensors), np.bool_)
+    for column in readings.values.T:
+        known, heard = ~np.isnan(column), np.zeros_like(complete)
+        heard[readings.sensor if known.all() else readings.sensor[known]] = True
+        complete &= heard
+    silent = list(compress(readings.sensors, ~complete))
+    lack = "readings" if len(readings.measures) < 2 else f"readings of one of {listed(readings.measures)}"
+    if not complete.any():
+        raise InputError(f"every sensor lacks {lack}; choose what to mine with --measure")
+    if silent:
+        notes.append(f"No {lack} for {counted(len(silent), 'sensor')}: {listed(silent)}")
+    return readings if asked_for else _renumbered(readings, tuple(compress(readings.sensors, complete)))
 
 
 def _combined(readings: Readings, stations: tuple[str, ...], station_of_lane: list[str]) -> Readings:

@@ -20,9 +20,11 @@ from typing import IO, TYPE_CHECKING, Any, TypeAlias, cast
 
 import polars as pl
 
-from lagrules.files.headers import DATE, counted, listed, locate, tidy
+from lagrules.files.headers import DATE, locate, tidy
+from lagrules.files.jsons import from_json_array, from_json_lines
 from lagrules.models.errors import InputError
 from lagrules.models.layout import TableOptions
+from lagrules.models.wording import counted, listed
 
 if TYPE_CHECKING:
     import pandas
@@ -78,9 +80,10 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
         elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             yield _from_workbook(name, head + stream.read(), options, keep)
         elif head.lstrip().startswith(b"{"):
-            yield from _numbered(Table(name, pl.DataFrame()), _from_json_lines(name, head, stream), keep)
+            blocks = _blocks(head, stream, quoted=False)
+            yield from _numbered(Table(name, pl.DataFrame()), from_json_lines(name, blocks), keep)
         elif head.lstrip().startswith(b"[") and head.lstrip()[1:].lstrip().startswith(b"{"):
-            yield Table(name, _kept(pl.read_json(head + stream.read(), infer_schema_length=None), keep))
+            yield Table(name, _kept(from_json_array(name, head + stream.read()), keep))
         else:
             yield from _from_text(name, head, stream, options, keep)
 
@@ -128,25 +131,6 @@ def _numbered(empty: Table, frames: Iterator[pl.DataFrame], keep: Keep | None) -
     for frame in chain([next(frames, empty.frame)], frames):
         yield replace(empty, frame=_kept(frame, keep), first_row=row)
         row += len(frame)
-
-
-def _from_json_lines(name: str, head: bytes, stream: IO[bytes]) -> Iterator[pl.DataFrame]:
-    import msgspec
-
-    lines_before = 0
-    for block in _blocks(head, stream, quoted=False):
-        try:
-            if block.strip():
-                yield pl.read_ndjson(block, infer_schema_length=None)
-        except pl.exceptions.PolarsError:
-            # Polars does not say which line is at fault.
-            for number, line in enumerate(block.split(b"\n"), lines_before + 1):
-                try:
-                    msgspec.json.decode(line.strip() or b"{}", type=dict)
-                except msgspec.DecodeError as error:
-                    raise InputError(f"{name}, line {number}: expected one JSON object a line: {error}") from None
-            raise
-        lines_before += block.count(b"\n")
 
 
 def _from_workbook(name: str, content: bytes, options: TableOptions, keep: Keep | None) -> Table:

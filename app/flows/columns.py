@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-from lagrules.files.headers import find, key, listed
+from lagrules.files.headers import find, key
 from lagrules.mining.flows.records import NFDUMP_NAMES
 from lagrules.models.errors import InputError
 from lagrules.models.flows import FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowOptions
+from lagrules.models.wording import listed
 
 # Names as exporters write them, without case or punctuation, the likeliest first.
 _NAMES = {

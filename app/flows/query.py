@@ -6,7 +6,6 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from lagrules.files.headers import counted
 from lagrules.files.tables import Source
 from lagrules.flows.reading import FlowReader
 from lagrules.mining.flows.history import History
@@ -15,6 +14,7 @@ from lagrules.mining.flows.records import read_times
 from lagrules.models.config import Config
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.flows import FlowOptions, FlowQuery
+from lagrules.models.wording import counted
 
 Data: TypeAlias = "Source | Sequence[Source]"
 

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 
 from lagrules.files.dates import NO_TIME, TimeColumn, settle_order
-from lagrules.files.headers import counted, listed
 from lagrules.files.tables import Source, Table, opened, read_batches
 from lagrules.flows.columns import locate_fields
 from lagrules.mining.flows.intervals import MAX_WINDOWS_A_FLOW, extents, too_long
@@ -16,6 +15,7 @@ from lagrules.mining.flows.records import Flows, categories, item_values, read_d
 from lagrules.mining.flows.sets import Ints
 from lagrules.models.errors import InputError, LimitError
 from lagrules.models.flows import FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowQuery
+from lagrules.models.wording import counted, listed
 
 _FIMI_BYTES = 4 << 20
 _REMARK = r"^(\s*$|Summary(:|$)|No match(ed|ing) flows|Time window:|Total flows processed|Sys:)"

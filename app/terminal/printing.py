@@ -5,7 +5,7 @@ import os
 import shutil
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 
 import polars as pl
 
@@ -19,8 +19,11 @@ _GAP = "  "
 _NARROWEST = 30
 
 
-def print_frames(frames: Iterable[pl.DataFrame], format: Format) -> int:
-    """Print frames with the same columns as one result, and return its number of rows."""
+def print_frames(frames: Iterable[pl.DataFrame], format: Format, figures: Collection[str] = ()) -> int:
+    """Print frames with the same columns as one result, and return its number of rows.
+
+    A table sets numbers and percentages to the right, and so the columns of text that `figures` names.
+    """
     rows, widths = 0, dict[str, int]()
     for index, frame in enumerate(_slices(frames)):
         text = io.BytesIO()
@@ -29,7 +32,7 @@ def print_frames(frames: Iterable[pl.DataFrame], format: Format) -> int:
         elif format == "csv":
             write_csv(frame, text, header=index == 0)
         elif len(frame):
-            _write_table(frame, text, widths)
+            _write_table(frame, text, widths, figures)
         print_text(text.getbuffer())
         rows += len(frame)
     return rows
@@ -53,7 +56,7 @@ def print_text(text: str | memoryview) -> None:
 
 def print_rules(frames: Iterable[pl.DataFrame], format: Format) -> int:
     """As `print_frames`. The table gives each rule as a sentence, with the figures that matter most."""
-    return print_frames(map(_for_reading, frames) if format == "table" else frames, format)
+    return print_frames(map(_for_reading, frames) if format == "table" else frames, format, figures=["support"])
 
 
 def write_csv(frame: pl.DataFrame, file: io.BytesIO, header: bool = True) -> None:
@@ -107,11 +110,12 @@ def _flat(frame: pl.DataFrame, guard: Callable[[pl.Expr], pl.Expr]) -> pl.DataFr
     return frame.with_columns(guard(pl.col(name)).alias(name) for name in frame.select(pl.col(pl.String)).columns)
 
 
-def _write_table(frame: pl.DataFrame, file: io.BytesIO, widths: dict[str, int]) -> None:
-    """Numbers go to the right and text to the left. `widths` is empty before the header, and columns only widen."""
+def _write_table(frame: pl.DataFrame, file: io.BytesIO, widths: dict[str, int], figures: Collection[str]) -> None:
+    """`widths` is empty before the header, and columns only widen."""
     frame = _flat(frame, lambda text: text.str.replace_all(CONTROL_CHARACTERS, "\ufffd"))
     cells = pl.DataFrame([_cells(column) for column in frame])
     right = {column.name for column in frame if column.dtype.is_numeric() or str(column[0]).endswith("%")}
+    right.update(figures)
     if not widths:
         cells = pl.concat([pl.DataFrame({name: [name] for name in cells.columns}), cells])
     padded = []

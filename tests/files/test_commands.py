@@ -60,7 +60,7 @@ def test_the_table_shows_the_best_25_unless_more_are_asked_for(run, write):
 def test_the_table_shows_bounds_where_they_differ(capsys):
     figures = {"support": [7, 5, 4], "support_min": [7, 5, None], "support_max": [9, 5, None]}
     print_rules([pl.DataFrame({**figures, "sentence": ["x", "y", "z"]})], "table")
-    assert capsys.readouterr().out.splitlines()[1:] == ["7 to 9   x", "5        y", "4        z"]
+    assert capsys.readouterr().out.splitlines()[1:] == [" 7 to 9  x", "      5  y", "      4  z"]
 
 
 def test_a_closed_pipe_is_quiet():

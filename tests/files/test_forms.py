@@ -2,6 +2,8 @@
 
 import gzip
 import io
+import json
+import math
 import sys
 from datetime import datetime
 
@@ -22,6 +24,10 @@ LONG = "time,sensor,speed\n" + "".join(f"{time},{sensor},{value}\n" for time, se
 FRAME = pl.DataFrame(
     {"time": [datetime.fromisoformat(t) for t in (A, B)], "007": [61.5, 30], "288.50": [1200.0, -2.25]}
 )
+C = "2024-01-31T09:10"
+WITH_NAN = [
+    {"time": t, "sensor": s, "speed": v} for t, s, v in [*EXPECTED, (C, "007", math.nan), (C, "288.50", -math.inf)]
+]
 
 FORMS = {
     "wide": WIDE,
@@ -44,6 +50,8 @@ FORMS = {
     "trailing separator": WIDE.replace("\n", ",\n").replace("288.50,", "288.50"),
     "markers": f"{WIDE}2024-01-31T09:10,-1,n/a\n2024-01-31T09:15,,ERR\n",
     "json lines": "".join(f'{{"time":"{t}","sensor":"{s}","data":{{"speed":{v}}}}}\n' for t, s, v in EXPECTED),
+    "json lines with NaN": "\n".join(map(json.dumps, WITH_NAN)),
+    "json array with NaN": json.dumps(WITH_NAN, indent=1),
 }
 
 

@@ -126,7 +126,10 @@ def test_groups_share_one_reading_of_the_files(write):
     assert (str(settings.window), settings.max_lag, settings.states["speed"].cuts) == ("28d", 2, (2,))
 
 
-@pytest.mark.parametrize("text", ["1,0.5,0\n0.5,1,0\n0,0,1\n", ",c,b,a\nc,0,0,0\nb,0,0,1\na,0,1,0\n", "from,to\na,b\n"])
+@pytest.mark.parametrize(
+    "text",
+    ["1,0.5,0\n0.5,1,0\n0,0,1\n", ",c,b,a\nc,0,0,0\nb,0,0,1\na,0,1,0\n", "from,to\na,b\n", "a,b,0.5\nb,c,0\n"],
+)
 def test_adjacency(write, text):
     settings = load(write("a,b,c\n1,2,3\n"), adjacency=write(text, "near.csv")).settings
     assert settings.adjacency == {"a": ("b",), "b": ("a",), "c": ()}
@@ -184,3 +187,32 @@ def test_public_files(data, pattern, options, sensors, step, readings):
 def test_a_missing_number_is_no_state_however_it_is_written(write, marker):
     loaded = load(write("a\n1\n9999999\n9999999.0\n2\n"), as_states=True, missing=marker)
     assert loaded.readings.states == ("1", "2")
+
+
+def test_a_file_of_numbers_is_not_taken_for_the_states_of_another(write):
+    files = [write(f"time,a\n{A},jam\n{B},free\n", "monday.csv"), write(f"time,a\n{C},0\n", "tuesday.csv")]
+    with pytest.raises(InputError, match=r"monday.csv: text such as 'jam' .* numbers in .*tuesday.csv"):
+        load(files)
+    assert rows(load(files, as_states=True))[-1] == (C, "a", "0")
+
+
+def test_files_that_count_ticks_share_one_clock(write):
+    files = [write("tick,a\n5,1\n6,2\n", "one.csv"), write("tick,a\n7,3\n", "two.csv")]
+    assert rows(load(files, step="5m", first_time=A)) == [(A, "a", 1), (B, "a", 2), (C, "a", 3)]
+
+
+def test_files_of_the_same_times_are_two_measures_in_any_order_of_rows(write):
+    files = [write(f"time,a\n{B},1\n{C},2\n{A},3\n", "rain.csv"), write(f"time,a\n{A},4\n{C},5\n{B},6\n", "wind.csv")]
+    assert rows(load(files)) == [(A, "a", 3, 4), (B, "a", 1, 6), (C, "a", 2, 5)]
+
+
+def test_a_day_without_the_measure_is_no_day_of_another(write):
+    header = "time,sensor,speed,flow\n"
+    files = [write(f"{header}{A},a,1,9\n{B},a,2,9\n", "one.csv"), write(f"{header}{C},a,NA,9\n", "two.csv")]
+    assert rows(load(files)) == [(A, "a", 1), (B, "a", 2)]
+
+
+def test_a_rare_state_among_cells_that_look_empty():
+    states = ["none"] * 5000
+    states[1] = "rain"
+    assert set(load(pl.DataFrame({"sky": states})).readings.states) == {"none", "rain"}

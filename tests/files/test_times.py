@@ -110,3 +110,12 @@ def test_epoch_ms_does_not_guess():
     assert epoch_ms(values).to_list() == [None, None, None, None, 1000, 5]
     assert epoch_ms(values, time_format="%m/%d/%Y %H:%M").to_list() == [86_400_000, None, None, None, 1000, 5]
     assert epoch_ms(pl.Series([1.5]), time_format="%s").to_list() == [1500]
+
+
+@given(st.lists(st.from_regex(r"2024-11-0[03][T ][02][14]:[36]0(:[06]0(\.[0-9]{1,9})?)?(Z|-07:00)?", fullmatch=True)))
+def test_a_time_does_not_depend_on_its_neighbours(texts):
+    def read(texts):
+        return epoch_ms(pl.Series(texts, dtype=pl.String), "America/Denver").to_list()
+
+    # With null last, no pattern of fixed width is tried.
+    assert read(texts) == read([*texts, None])[:-1]

@@ -1,0 +1,69 @@
+"""What the caller asks of the files: options, laid over those of a group if there is one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from lagrules.files.headers import key
+from lagrules.files.tables import Table
+from lagrules.models.errors import ConfigError, InputError
+from lagrules.models.layout import FileOptions
+from lagrules.models.settings import Settings
+from lagrules.models.wording import listed
+
+if TYPE_CHECKING:
+    from lagrules.models.groups import Group
+
+STATE = "state"
+"""The measure of ready-made states."""
+
+
+class AbsentError(InputError):
+    """The data has nothing for the sensors or measures that were asked for."""
+
+
+@dataclass(frozen=True)
+class Request:
+    options: FileOptions
+    group: "Group | None"
+    fields: Mapping[str, str]
+    """Where the group's records keep the time, the sensor and so on."""
+    adjacency_file: str | os.PathLike[str] | None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any], group: "Group | None") -> Self:
+        given = {name: value for name, value in given.items() if value is not None}
+        adjacency = given.get("adjacency")
+        if isinstance(adjacency, dict) and list(adjacency) == [""]:  # The command line split a path at its commas.
+            adjacency = ",".join(adjacency[""])
+        adjacency_file = adjacency if isinstance(adjacency, str | os.PathLike) else None
+        if adjacency_file:
+            del given["adjacency"]
+        options = FileOptions.parse((Settings.given_in(group) if group else {}) | given)
+        return cls(options, group, group.fields if group else {}, adjacency_file)
+
+    def for_tables(self, tables: Sequence[Table]) -> Self:
+        """Keep the `fields` that `tables` have. A file may be a dump of the topics, or use plain names instead."""
+        headers = [header for table in tables for header in (table.name, *table.frame.columns)]
+        fields = {name: path for name, path in self.fields.items() if any(key(path) in key(each) for each in headers)}
+        return replace(self, fields=fields)
+
+    @cached_property
+    def measures(self) -> dict[str, str]:
+        """The wanted measures, each with the column or file that is to hold it; empty to take what there is."""
+        given = {key(text.partition("=")[0]): text.partition("=")[2] or text for text in self.options.measure}
+        if not (self.options.states or self.group):
+            return given
+        names = self.options.measures or (STATE,)
+        if len(names) == len(given) == 1:
+            given = {key(names[0]): next(iter(given.values()))}
+        if extra := given.keys() - set(map(key, names)):
+            raise ConfigError(f"--measure {min(extra)} is not among the group's measures, {listed(names)}")
+        return {name: given.get(key(name)) or self.fields.get(name, name) for name in names}
+
+    @property
+    def likely(self) -> list[str]:
+        """Measures to prefer, where none is wanted."""
+        return [key(name) for name in {**self.options.cuts, **self.options.labels} if name]

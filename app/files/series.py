@@ -1,0 +1,163 @@
+"""Which columns hold readings, and of which measure and sensor.
+
+A table is long if a column names the sensor. Otherwise its columns are sensors (wide) and the file's name may give the
+measure, or they are the measures of one sensor, which the file's name gives.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePath
+from typing import NamedTuple
+
+from lagrules.files.cells import holds_numbers
+from lagrules.files.headers import UNTITLED, find, key, match, no_column
+from lagrules.files.request import STATE, AbsentError, Request
+from lagrules.files.tables import FRAME, STANDARD_INPUT, Table
+from lagrules.models.errors import InputError
+from lagrules.models.wording import listed
+
+QUALITY = "@quality"
+UNNAMED = ""
+"""The measure of a table that names none, until the other tables are known."""
+UNKNOWN = "value"
+"""What that measure is then called, if none of them names it."""
+COUNTS = ("flow", "volume", "intensidad", "count")
+_MEASURES = ("speed", "velocity", "vmed", "occupancy", "occ", "ocupacion", *COUNTS, STATE)
+"""In order of preference."""
+_BOOKKEEPING = re.compile(r"_(id|version)$|^(index|lane_points|intervall?|remarks?|notes?|comments?|unnamed_\d+)$")
+_DATE_IN_NAME = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d[-_.]?[0-3]\d|[-_.][01]\d)(?!\d)")
+
+
+class Series(NamedTuple):
+    column: str
+    measure: str
+    sensor: str | None = None
+    """None where a column names it."""
+
+
+@dataclass
+class Plan:
+    """What each column of a table is for."""
+
+    table: Table
+    time: list[str]
+    sensor: list[str]
+    lane: str | None
+    series: list[Series] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def stem(table: Table) -> str:
+    """A file's name without its folder, its endings and any date."""
+    if table.name in (FRAME, STANDARD_INPUT):
+        return "sensor"
+    name = re.sub(r"(\.[A-Za-z]\w{0,6})?(\.gz)?$", "", PurePath(table.name).name, count=1)
+    return _DATE_IN_NAME.sub("", name).strip("-_. ") or "sensor"
+
+
+def series_of(plan: Plan, columns: list[str], request: Request) -> list[Series]:
+    """The readings among `columns`: those of sensors or measures that were asked for, or else what there is."""
+    table, wanted = plan.table, request.measures
+    of_file, site = _file_name(table, request)
+    lanes = [lane for lanes in request.options.stations.values() for lane in lanes]
+    asked = request.options.sensors
+    named = _named(columns, [*asked, *lanes]) if asked and not plan.sensor else []
+    if named:
+        return _of_file(plan, of_file, named, request)
+    sensor = None if plan.sensor else request.options.sensor_name or site
+    found: list[Series] = []
+    for measure, name in wanted.items():
+        matches = [column for column in match(name, table.frame.columns) if column in columns]
+        if len(matches) > 1 and sensor:
+            found += [Series(column, measure, _without(name, column)) for column in matches]
+        elif matches:
+            found.append(Series(find(name, matches, table.name, "--measure"), measure, sensor))
+    return found or _unasked(plan, columns, of_file, sensor, request)
+
+
+def _unasked(plan: Plan, columns: list[str], of_file: str, sensor: str | None, request: Request) -> list[Series]:
+    """No column was asked for, so the columns are measures if their names say so, and otherwise sensors."""
+    table, wanted = plan.table, request.measures
+    values = _value_columns(table, columns, request)
+    words = {word: match(word, values) for word in (*request.likely, *_MEASURES)}
+    single = {word: matches[0] for word, matches in words.items() if len(matches) == 1}
+    if len(values) == 1 and not single and (plan.sensor or key(values[0]) in ("value", "values", "reading")):
+        named_by_column = UNNAMED if key(values[0]).startswith("value") or wanted else key(values[0])
+        return _of_file(plan, of_file or named_by_column, [(values[0], sensor)], request)
+    if not plan.sensor and not (single and (len(values) == 1 or sum(map(bool, words.values())) > 1)):
+        return _of_file(plan, of_file, [(column, column) for column in values], request)
+    if wanted:
+        if single.keys() - wanted.keys() and of_file:
+            return _of_file(plan, of_file, [], request)
+        raise AbsentError(no_column(next(iter(wanted.values())), columns, table.name, "--measure"))
+    if not values:
+        return _of_file(plan, of_file, [], request)
+    if not single:
+        raise InputError(f"{table.name}: say with --measure which to mine of {listed(values, 15)}")
+    chosen = [word for word in request.likely if word in single] or list(single)[:1]
+    if len(values) > len(chosen):
+        others = "--measure" if plan.sensor else "--measure; or --sensors, to take columns as sensors"
+        plan.notes.append(f"{table.name}: took {listed([single[word] for word in chosen])} to mine ({others})")
+    return [Series(single[word], word, sensor) for word in chosen]
+
+
+def _named(columns: list[str], sensors: Sequence[str]) -> list[tuple[str, str | None]]:
+    """The columns of those sensors that have one, in any letter case."""
+    folded = {column.casefold(): column for column in columns} | {column: column for column in columns}
+    return [(column, name) for name in sensors if (column := folded.get(name) or folded.get(name.casefold()))]
+
+
+def _value_columns(table: Table, columns: list[str], request: Request) -> list[str]:
+    """The columns that hold readings: numbers, unless states outnumber them, and no row numbers or remarks."""
+    columns = [c for c in columns if not (table.has_header and UNTITLED.fullmatch(c))]
+    columns = [c for c in columns if not _BOOKKEEPING.search(key(c))] or columns
+    kinds = {column: holds_numbers(table.frame[column], request.options.missing) for column in columns}
+    numeric = [column for column, kind in kinds.items() if kind]
+    text = [column for column, kind in kinds.items() if kind is False]
+    if request.options.as_states or (len(text) > len(numeric) and not any(match(word, numeric) for word in _MEASURES)):
+        return [column for column, kind in kinds.items() if kind is not None]
+    # A day on which a measure was marked as missing throughout is still a day of that measure.
+    marked = [column for column, kind in kinds.items() if kind is None and table.frame[column].count()]
+    kept = {*numeric, *(column for word in _MEASURES for column in match(word, marked))}
+    return [column for column in columns if column in kept or key(column) == STATE] or marked
+
+
+def _file_name(table: Table, request: Request) -> tuple[str, str]:
+    """The measure that a file's name gives, if any, and the rest of the name."""
+    name = stem(table)
+    quality = request.options.quality_column
+    if (quality and key(quality) in (key(name), key(PurePath(table.name).name))) or (
+        not quality and re.search("observed|^quality", key(name))
+    ):
+        return QUALITY, _without(quality or "(pct|percent)?_?(observed|quality)", name, escape=bool(quality))
+    words = {**{word: word for word in (*request.likely, *_MEASURES[:-1])}, **request.measures}
+    for measure in sorted(words, key=lambda measure: measure not in request.measures):
+        if re.search(rf"(?<![a-z]){re.escape(key(words[measure]))}s?(?![a-z])", key(name)):
+            return measure, _without(words[measure], name)
+    return UNNAMED, name
+
+
+def _without(word: str, name: str, escape: bool = True) -> str:
+    pattern = rf"[-_. ]*{re.escape(word) if escape else word}s?(?![a-z])"
+    return re.sub(pattern, "", name, count=1, flags=re.IGNORECASE).strip("-_. ") or "sensor"
+
+
+def _of_file(plan: Plan, measure: str, columns: Sequence[tuple[str, str | None]], request: Request) -> list[Series]:
+    """Columns that all hold the measure of their file."""
+    name, wanted = plan.table.name, list(request.measures)
+    if measure == QUALITY and request.options.min_quality is None:
+        plan.notes.append(f"{name}: left out; give --min-quality to mask readings with it")
+        return []
+    if wanted == [STATE] and measure != QUALITY:
+        measure = STATE
+    if wanted and measure not in (*wanted, QUALITY):
+        if measure:
+            plan.notes.append(f"{name}: left out, as it holds {measure} and not {' or '.join(wanted)}")
+            return []
+        if len(wanted) > 1:
+            raise AbsentError(f"{name}: neither its name nor a column says which of {listed(wanted)} it holds")
+        measure = wanted[0]
+    if not columns:
+        raise InputError(f"{name} has no readings; its columns are {listed(plan.table.frame.columns, 15)}")
+    return [Series(column, measure, sensor) for column, sensor in columns]
