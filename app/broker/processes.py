@@ -70,8 +70,11 @@ class Child:
 
 
 def interrupt_on_termination() -> None:
-    """Make SIGTERM raise `KeyboardInterrupt`, so that it unwinds as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Make SIGTERM and the closing of the terminal raise `KeyboardInterrupt`, so that they unwind as Ctrl-C does."""
+    for number in signal.Signals:
+        # One that is ignored, as under `nohup`, stays so.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
 
 
 def check_port(port: int, host: str = LOOPBACK) -> None:

@@ -1,3 +1,5 @@
+"""`lagrules broker`: a local Kafka."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -11,17 +13,17 @@ def command(
     ),
 ) -> None:
     """Run a one-node Apache Kafka on 127.0.0.1, until Ctrl-C."""
-    import sys
     import time
     from contextlib import suppress
 
     from lagrules.broker.launcher import Broker
     from lagrules.broker.processes import interrupt_on_termination
     from lagrules.models.errors import BrokerError
+    from lagrules.terminal.notes import note
 
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), Broker(directory, port) as broker:
-        print(f"Kafka is ready on {broker.address}, with its data in {directory}. Ctrl-C stops it.", file=sys.stderr)
+        note(f"Kafka is ready on {broker.address}, with its data in {directory}. Ctrl-C stops it.")
         while broker.running:
             time.sleep(0.2)
         raise BrokerError(f"Kafka stopped by itself; see {broker.log}")

@@ -1,3 +1,5 @@
+"""`lagrules dashboard`: the live page."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -8,14 +10,14 @@ def command(
     config: Annotated[Path, Argument(help="The configuration file.")],
     port: Annotated[int, Option(min=1, max=65535, help="The port of the page.")] = 8050,
     host: Annotated[str, Option(help="The address to listen on. The page has no login.")] = "127.0.0.1",
-    note: Annotated[str, Option(help="A label for the top of the page, such as 'Staging'.")] = "",
+    label: Annotated[str, Option("--note", help="A label for the top of the page, such as 'Staging'.")] = "",
 ) -> None:
     """Serve a live page of states, forecasts and rules, fed from the topics.
 
-    Example: lagrules dashboard corridor.toml
+    \b
+    Example:
+      lagrules dashboard corridor.toml
     """
-    import sys
-
     from aiohttp import web
 
     from lagrules.agents.clients import client_settings
@@ -23,6 +25,7 @@ def command(
     from lagrules.dashboard.feed import Feed
     from lagrules.dashboard.server import application
     from lagrules.models.config import Config
+    from lagrules.terminal.notes import note
 
     settings = Config.load(config)
     # The page waits for a broker that is down, but a missing password or certificate will not mend itself.
@@ -30,7 +33,7 @@ def command(
     check_port(port, host)
 
     def announce(_: str) -> None:
-        print(f"The dashboard is at http://{f'[{host}]' if ':' in host else host}:{port}/", file=sys.stderr)
+        note(f"The dashboard is at http://{f'[{host}]' if ':' in host else host}:{port}/")
 
     with Feed(settings) as feed:
-        web.run_app(application(feed, host, note), host=host, port=port, print=announce, access_log=None)
+        web.run_app(application(feed, host, label), host=host, port=port, print=announce, access_log=None)

@@ -1,3 +1,5 @@
+"""`lagrules demo`: the whole system on a simulated freeway."""
+
 from pathlib import Path
 from typing import Annotated, Literal
 

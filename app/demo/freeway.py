@@ -17,7 +17,6 @@ STEP_MS = 300_000
 TICKS_A_DAY = 288
 SENSORS = tuple(f"MP{mile}" for mile in range(1, 11))
 """Detectors in the direction of travel, named for their mileposts. The bottleneck lies just past the last."""
-SPACING_MILES = 1.0
 
 _FREE_MPH = 68.0
 _WAVE_MPH = 12.0
@@ -36,12 +35,12 @@ _BOTTLENECK_CELL = int(_DETECTOR_CELLS[-1]) + 2
 _CELLS = _BOTTLENECK_CELL + 2
 _DEMAND_BY_HOUR = {0: 0.2, 4: 0.15, 6: 0.65, 7: 1, 8: 1, 9: 0.55, 12: 0.65, 15: 0.7, 16: 1, 17.5: 1, 19: 0.55, 24: 0.2}
 
-QUEUE_MPH = (_RUSH_DEMAND - _BOTTLENECK_DISCHARGE) / (
+# How fast a rush hour's queue grows upstream: the jump in flow across its tail over the jump in density.
+_QUEUE_MPH = (_RUSH_DEMAND - _BOTTLENECK_DISCHARGE) / (
     _JAM_DENSITY - _BOTTLENECK_DISCHARGE / _WAVE_MPH - _RUSH_DEMAND / _FREE_MPH
 )
-"""How fast a rush hour's queue grows upstream: the jump in flow across its tail over the jump in density."""
-QUEUE_TICKS_A_SENSOR = SPACING_MILES / QUEUE_MPH * HOUR_MS / STEP_MS
-"""The lag that this puts between neighbouring detectors."""
+QUEUE_TICKS_A_SENSOR = HOUR_MS / _QUEUE_MPH / STEP_MS
+"""The lag that this puts between detectors, which are a mile apart."""
 
 
 @dataclass

@@ -19,6 +19,7 @@ from lagrules.demo.freeway import HOUR_MS, SENSORS, Freeway
 from lagrules.demo.traffic import send_history
 from lagrules.models.config import Config
 from lagrules.models.errors import LagrulesError
+from lagrules.terminal.notes import note
 
 _GROUP = "freeway"
 # Shortly before a rush hour, and so long ago that a demo would have to run for days to reach the present.
@@ -45,7 +46,7 @@ def run_demo(method: str, seconds: float, port: int | None) -> None:
     check_port(port := port or free_port(8050))
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="lagrules-demo-")))
-        _note("Starting Kafka.")
+        note("Starting Kafka.")
         broker = Broker(folder / "kafka", free_port())
         # Its data is about to be deleted, so nothing needs an orderly end.
         stack.callback(broker.kill)
@@ -58,20 +59,20 @@ def run_demo(method: str, seconds: float, port: int | None) -> None:
         for name, options in {"worker": [], "dashboard": [f"--port={port}", "--note=Simulated traffic"]}.items():
             children[name] = Child([sys.executable, "-m", "lagrules", name, path, *options], folder / f"{name}.log")
             stack.callback(children[name].stop)
-        _note(f"Sending three weeks of simulated traffic: detectors {SENSORS[0]} to {SENSORS[-1]}, then a bottleneck.")
+        note(f"Sending three weeks of simulated traffic: detectors {SENSORS[0]} to {SENSORS[-1]}, then a bottleneck.")
         producer = ReadingProducer(config)
         freeway = send_history(producer, _GROUP, _LIVE_FROM_MS)
         producer.flush()
-        _note(f"A worker is mining it. The first run compiles its kernels. Other commands can use {path}")
+        note(f"A worker is mining it. The first run compiles its kernels. Other commands can use {path}")
         client = stack.enter_context(RuleClient.from_config(config))
         while not _has_history(client, freeway):
             client.poll(0.2)
             _check(children)
         rules = client.rules(_GROUP)
-        _note(f"\nThe best of {len(rules)} rules about the simulated freeway:\n")
+        note("", f"The best of {len(rules)} rules about the simulated freeway:", "")
         for rule in rules[:_FIRST_RULES]:
             print(f"  {_words(rule)}", flush=True)
-        _note(f"\nWatch it at http://{LOOPBACK}:{port}/ as the day goes on. Ctrl-C stops everything.\n")
+        note("", f"Watch it at http://{LOOPBACK}:{port}/ as the day goes on. Ctrl-C stops everything.", "")
         end = time.monotonic() + seconds
         for _ in _play(freeway, producer, client):
             _check(children)
@@ -90,7 +91,7 @@ def _play(freeway: Freeway, producer: ReadingProducer, client: RuleClient) -> It
         congested = " ".join(compress(SENSORS, readings.values[:, 0] < _CONGESTED_MPH))
         if congested != queue:
             queue = congested
-            _note(f"  {now:%H:%M}  congested: {queue or 'nowhere'}")
+            note(f"  {now:%H:%M}  congested: {queue or 'nowhere'}")
         # Nights are dull, so they pass quickly.
         time.sleep(1.5 if 6 <= now.hour < 20 else 0.2)
         client.poll(0)
@@ -103,7 +104,7 @@ def _play(freeway: Freeway, producer: ReadingProducer, client: RuleClient) -> It
 
 
 def _words(rule: Rule) -> str:
-    if "confidence_min" in rule:
+    if rule.get("confidence_min") != rule.get("confidence_max"):
         return f"{rule['sentence']} (between {rule['confidence_min']:.0%} and {rule['confidence_max']:.0%} of the time)"
     return f"{rule['sentence']} ({rule['confidence']:.0%} of {rule['precursor_support']} times)"
 
@@ -117,7 +118,3 @@ def _check(children: dict[str, Child]) -> None:
     for name, child in children.items():
         if not child.running:
             raise LagrulesError(f"the demo's {name} stopped, saying:\n{child.output()[-2000:]}")
-
-
-def _note(text: str) -> None:
-    print(text, file=sys.stderr)

@@ -3,6 +3,7 @@
 import time
 from datetime import datetime
 
+from lagrules.agents.clock import now_ms
 from lagrules.agents.health import read_health
 from lagrules.agents.producing import ReadingProducer
 from lagrules.demo.freeway import SENSORS, STEP_MS, TICKS_A_DAY, Freeway
@@ -30,7 +31,7 @@ def feed_forever(config: Config) -> None:
                 'step = "5m" and cuts for speed, as in deploy/lagrules.toml'
             )
     health = read_health(config)
-    yesterday_ms = _now_ms() - TICKS_A_DAY * STEP_MS
+    yesterday_ms = now_ms() - TICKS_A_DAY * STEP_MS
     with ReadingProducer(config) as producer:
         freeways = {}
         for seed, name in enumerate(config.groups, _SEED):
@@ -40,11 +41,7 @@ def feed_forever(config: Config) -> None:
                 freeways[name] = send_history(producer, name, yesterday_ms, seed)
         while True:
             for name, freeway in freeways.items():
-                if freeway.time_ms + STEP_MS <= _now_ms():
+                if freeway.time_ms + STEP_MS <= now_ms():
                     producer.send(name, freeway.advance(max((yesterday_ms - freeway.time_ms) // STEP_MS, 1)))
             producer.flush()
             time.sleep(1)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

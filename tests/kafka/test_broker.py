@@ -14,8 +14,15 @@ pytestmark = pytest.mark.kafka
 COMMAND = [sys.executable, "-m", "lagrules", "broker"]
 
 
+def hear_signals():
+    """Tests that run under `nohup`, or as a background job, would pass on that these are ignored."""
+    for number in signal.SIGHUP, signal.SIGINT:
+        signal.signal(number, signal.SIG_DFL)
+
+
 def start(port, directory):
-    process = psutil.Popen([*COMMAND, "--port", str(port), "--dir", directory], stderr=subprocess.PIPE, text=True)
+    command = [*COMMAND, "--port", str(port), "--dir", directory]
+    process = psutil.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=hear_signals)
     assert any("Kafka is ready" in line for line in process.stderr)
     return process
 
@@ -38,12 +45,13 @@ def test_it_keeps_to_loopback_keeps_its_data_and_leaves_no_process(tmp_path):
         listening = [c.laddr for child in children for c in child.net_connections() if c.status == "LISTEN"]
         assert len(listening) == 2
         assert all(address.ip.endswith(LOOPBACK) for address in listening)
-        producer = Producer({"bootstrap.servers": f"{LOOPBACK}:{port}"})
-        producer.produce("kept", b"value")
-        assert producer.flush(60) == 0
+        for codec in "lz4", "snappy", "zstd":
+            producer = Producer({"bootstrap.servers": f"{LOOPBACK}:{port}", "compression.type": codec})
+            producer.produce("kept", codec * 100)
+            assert producer.flush(60) == 0
         del producer
     finally:
-        process.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGHUP)
     assert process.wait(60) == 0
     assert ended(children)
 
@@ -52,7 +60,7 @@ def test_it_keeps_to_loopback_keeps_its_data_and_leaves_no_process(tmp_path):
         children = process.children(recursive=True)
         consumer = Consumer({"bootstrap.servers": f"{LOOPBACK}:{port}", "group.id": "reader"})
         consumer.assign([TopicPartition("kept", 0, 0)])
-        assert consumer.poll(60).value() == b"value"
+        assert [message.value()[:3] for message in consumer.consume(3, 60)] == [b"lz4", b"sna", b"zst"]
         consumer.close()
     finally:
         process.kill()

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 from lagrules.broker.processes import free_port
 from tests.dashboard.browser import opened
 from tests.kafka.harness import lagrules
-from tests.kafka.test_broker import ended
+from tests.kafka.test_broker import ended, hear_signals
 
 pytestmark = pytest.mark.kafka
 
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.kafka
 def test_the_demo_prints_rules_foresees_a_queue_and_leaves_nothing_behind(tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "lagrules", "demo", f"--port={port}"]
-    demo = psutil.Popen(command, stdout=subprocess.PIPE, text=True, env=os.environ | {"TMPDIR": str(tmp_path)})
+    environment = os.environ | {"TMPDIR": str(tmp_path), "JAVA_TOOL_OPTIONS": f"-Djava.io.tmpdir={tmp_path}"}
+    demo = psutil.Popen(command, stdout=subprocess.PIPE, text=True, env=environment, preexec_fn=hear_signals)
     try:
         assert re.search(r"MP\d+ is congested \d+ minutes later", demo.stdout.readline())
         children = demo.children(recursive=True)
@@ -31,7 +32,7 @@ def test_the_demo_prints_rules_foresees_a_queue_and_leaves_nothing_behind(tmp_pa
         demo.send_signal(signal.SIGINT)
     assert demo.wait(60) == 0
     assert ended(children)
-    assert not list(tmp_path.glob("lagrules-*"))
+    assert not list(tmp_path.iterdir())
 
 
 def test_simulated_readings_are_not_sent_to_real_sensors_topics(tmp_path):
