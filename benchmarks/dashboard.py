@@ -1,11 +1,11 @@
 """The dashboard's page with 200 sensors and 28 days. It needs Chromium, and has no peer."""
 
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
+from benchmarks.timing import measure, print_table
 from lagrules.dashboard.board import GroupBoard
 from lagrules.dashboard.report import write_report
 from lagrules.demo.freeway import SENSORS, TICKS_A_DAY, Freeway
@@ -17,19 +17,10 @@ from tests.dashboard.browser import opened
 
 TICKS = 28 * TICKS_A_DAY
 LABELS = ("congested", "slow", "free")
-_CLICK_MS = """async (element) => {
-    const start = performance.now();
+_CLICK = """async (element) => {
     element.click();
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-    return performance.now() - start;
 }"""
-
-
-def _timed(label, work):
-    start = time.perf_counter()
-    result = work()
-    print(f"{label:<44}{(time.perf_counter() - start) * 1000:8,.0f} ms")
-    return result
 
 
 def main():
@@ -41,28 +32,27 @@ def main():
     summary.update(events)
     mined = summary.snapshot()()
     rules = rule_frame(next(iter(mined.rules)), group.grid)
-    print(f"{len(sensors)} sensors, {TICKS:,} ticks, {len(rules):,} rules")
-
-    board = GroupBoard("road", group)
     records = [{"time": t, "states": s} for t, s in zip(group.grid.labels(events.ticks), events.rows(), strict=True)]
-    _timed("Server: take the decoded events", lambda: list(map(board.take_event, records[:-1])))
-    board.take_rules(rules.to_dicts())
-    seen = _timed("Server: a page's first view", lambda: board.view("", None))["group"]["version"]
-    board.take_event(records[-1])
-    _timed("Server: one more tick", lambda: board.view(seen, TICKS - 2))
-    _timed("Server: a rule's outcomes", lambda: board.outcomes(rules["id"][0]))
 
+    def filled():
+        board = GroupBoard("road", group)
+        for record in records:
+            board.take_event(record)
+        board.take_rules(rules.to_dicts())
+        return board
+
+    timings = {"Server: take the decoded events": measure(filled, 1, warm_up=False)}
+    board = timings["Server: take the decoded events"].result
+    timings["Server: a page's first view"] = measure(lambda: board.view("", None))
     with TemporaryDirectory() as folder:
         path = Path(folder, "report.html")
-        _timed("Write the report", lambda: write_report(path, events, group, rules, mined.forecaster))
-        print(f"{'Its size':<44}{path.stat().st_size / 1e6:8.1f} MB")
+        writing = measure(lambda: write_report(path, events, group, rules, mined.forecaster), 1)
+        timings[f"Write the report ({path.stat().st_size / 1e6:.1f} MB)"] = writing
         with opened(path.as_uri()) as page:
-            _timed("Page: load and draw", lambda: (page.reload(), page.wait_for_selector("#picked")))
-            for label, selector in {
-                "draw all 28 days": "#spans :last-child",
-                "sort the rules": "th + th button",
-            }.items():
-                print(f"{'Page: ' + label:<44}{page.locator(selector).first.evaluate(_CLICK_MS):8,.0f} ms")
+            timings["Page: load and draw"] = measure(lambda: (page.reload(), page.wait_for_selector("#picked")))
+            timings["Page: draw all 28 days"] = measure(lambda: page.locator("#spans :last-child").evaluate(_CLICK))
+    title = f"The dashboard with {len(sensors)} sensors, {TICKS:,} ticks and {len(rules):,} rules"
+    print_table(title, ["Step", "ms"], [(step, timing.seconds * 1000) for step, timing in timings.items()])
 
 
 if __name__ == "__main__":
