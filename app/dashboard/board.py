@@ -1,6 +1,6 @@
 """What the dashboard remembers of the topics. It does no I/O: `feed` fills it, and `server` reads it."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import uuid4
@@ -17,10 +17,16 @@ from lagrules.models.groups import Group
 
 _LOG_LENGTH = 50
 _FLOW_RULES = 5000
+_FLOW_KEY = ("interval", "antecedent", "consequent")
+_LOOSE_EVENTS = 1000
 
 
 class Section:
-    """A section of the configuration. `version` changes whenever its view does."""
+    """A section of the configuration.
+
+    `version` changes whenever its view does. A page sends back the one that it shows, and its three parts tell what the
+    page lacks: all the history, the rules, or only the latest news.
+    """
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -41,25 +47,37 @@ class Section:
         return None
 
     def take_health(self, health: Health) -> None:
-        self.health = health
-        self._count += 1
+        if health != self.health:
+            self.health = health
+            self._count += 1
+
+    def _has_history(self, seen: str) -> bool:
+        return seen.startswith(f"{self._history_id}.")
+
+    def _has_rules(self, seen: str) -> bool:
+        return seen.startswith(f"{self._history_id}.{self._rules_count}.")
 
 
 class FlowBoard(Section):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, timezone: str) -> None:
         super().__init__(name)
-        self._rules: deque[Record] = deque(maxlen=_FLOW_RULES)
+        self._timezone = timezone
+        self._rules: OrderedDict[tuple[object, ...], Record] = OrderedDict()
 
     def take_rule(self, record: Record) -> None:
         if record.get("change") == "gone":
             return
-        fields = ("interval", "antecedent", "consequent", "count", "support", "confidence")
-        self._rules.append({field: record[field] for field in fields})
+        # A rebuild publishes the same intervals again.
+        key = tuple(tuple(record[field]) for field in _FLOW_KEY)
+        self._rules[key] = {field: record[field] for field in (*_FLOW_KEY, "count", "support", "confidence")}
+        if len(self._rules) > _FLOW_RULES:
+            self._rules.popitem(last=False)
         self._rules_count += 1
 
     def view(self, seen: str, after: int | None) -> dict[str, Any]:
-        known = seen.split(".")[:2] == self.version.split(".")[:2]
-        return {} if known else {"flows": {"version": self.version, "rules": list(self._rules)}}
+        if self._has_rules(seen):
+            return {}
+        return {"flows": {"version": self.version, "timezone": self._timezone, "rules": list(self._rules.values())}}
 
 
 class GroupBoard(Section):
@@ -87,7 +105,7 @@ class GroupBoard(Section):
         self._arrived[tick] = [code_of.get(states.get(sensor), MISSING) for sensor in self._group.sensors]
         self._newest = tick
         self._count += 1
-        if len(self._arrived) >= 1000:
+        if len(self._arrived) >= _LOOSE_EVENTS:
             self.events()
 
     def take_forecast(self, record: Record) -> None:
@@ -112,7 +130,7 @@ class GroupBoard(Section):
         self._rules_count += 1
 
     def events(self) -> Events:
-        """Those of the window."""
+        """Those of the window. Asking also packs the ones that have arrived since, and drops the old."""
         parts = [self._events.recoded(self._group.sensors, tuple(self._code_of))]
         if self._arrived:
             ticks, codes = np.array(list(self._arrived)), np.array(list(self._arrived.values()), np.int16)
@@ -126,19 +144,18 @@ class GroupBoard(Section):
         """What a page lacks that shows version `seen`, with the ticks up to `after`."""
         if seen == self.version:
             return {}
-        seen_parts, parts = seen.split("."), self.version.split(".")
         group, health = self._group, self.health
         view = {
             "name": self.name,
             "live": True,
             "version": self.version,
-            **views.events_view(self.events(), group, after if seen_parts[0] == parts[0] else None),
-            "forecasts": views.forecasts_view(self._forecasts.values(), group.sensors, group.grid),
+            **views.events_view(self.events(), group, after if self._has_history(seen) else None),
+            "forecasts": views.forecasts_view(self._forecasts.values(), group.sensors, group),
             "changes": list(self._changes),
             "rejected": list(self._rejected),
             "health": {"silent": health.silent, "rejections": health.rejections} if health and health.owner else None,
         }
-        if seen_parts[:2] != parts[:2]:
+        if not self._has_rules(seen):
             view |= views.rules_view(list(self._rules.values()), self._rule_total)
         return {"group": view}
 
@@ -149,5 +166,5 @@ class GroupBoard(Section):
 class Board:
     def __init__(self, config: Config) -> None:
         self.groups = {name: GroupBoard(name, group) for name, group in config.groups.items()}
-        self.flows = {name: FlowBoard(name) for name in config.flows}
+        self.flows = {name: FlowBoard(name, section.timezone) for name, section in config.flows.items()}
         self.sections: dict[str, GroupBoard | FlowBoard] = {**self.groups, **self.flows}

@@ -8,7 +8,7 @@ from string import Template
 import msgspec
 
 # They are joined into one module, in this order.
-_SCRIPTS = ("words", "group", "diagram", "leads", "rules", "activity", "timeline", "main")
+_SCRIPTS = ("words", "group", "paint", "diagram", "leads", "rules", "activity", "timeline", "main")
 
 
 def page(report: object = None) -> str:

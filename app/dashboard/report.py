@@ -26,7 +26,7 @@ def write_report(
     group = {
         **views.events_view(shown, settings),
         **views.rules_view(rules, len(rules_frame)),
-        "forecasts": views.forecasts_view(forecasts, events.sensors, settings.grid),
+        "forecasts": views.forecasts_view(forecasts, events.sensors, settings),
     }
     outcomes = {rule["id"]: views.outcomes_view(rule, events, settings) for rule in rules}
     try:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from lagrules.mining.outcomes import outcomes, parts_of
+from lagrules.mining.selection.items import ranges
 from lagrules.models.events import Events
 from lagrules.models.grid import Grid
 from lagrules.models.settings import Settings
@@ -31,7 +32,8 @@ def configured_states(settings: Settings) -> tuple[str, ...]:
     if len(settings.measures) != 1:
         return states
     if settings.targets:
-        low_is_trouble = states[0] in settings.targets
+        plain = ranges(settings)
+        low_is_trouble = any(states[0] in plain.get(target, [target]) for target in settings.targets)
     else:
         low_is_trouble = "speed" in settings.measures[0].lower() or states[0] == "congested"
     return states[::-1] if low_is_trouble else states
@@ -60,10 +62,17 @@ def rules_view(best_first: Sequence[Record], total: int) -> dict[str, Any]:
     return {"rules": rules, "ruleCount": total}
 
 
-def forecasts_view(records: Iterable[Record], sensors: Sequence[str], grid: Grid) -> list[dict[str, Any]]:
-    row_of = {sensor: row for row, sensor in enumerate(sensors)}
+def forecasts_view(records: Iterable[Record], sensors: Sequence[str], settings: Settings) -> list[dict[str, Any]]:
+    """Each forecast with its cell of the diagram, and the plain `states` that it is about: several for a range."""
+    row_of, grid = {sensor: row for row, sensor in enumerate(sensors)}, settings.grid
+    plain = {name: sorted(states) for name, states in ranges(settings).items()}
     return [
-        {**forecast, "row": row_of[record["sensor"]], "tick": tick_at(forecast["time"], grid)}
+        {
+            "row": row_of[record["sensor"]],
+            "tick": tick_at(forecast["time"], grid),
+            "states": plain.get(forecast["state"], [forecast["state"]]),
+            **{field: forecast[field] for field in ("probability", "baseline", "rules")},
+        }
         for record in records
         if record["sensor"] in row_of
         for forecast in record["forecasts"]

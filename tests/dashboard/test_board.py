@@ -58,9 +58,9 @@ def test_only_updates_that_move_the_confidence_are_news():
     assert [change["op"] for change in board.view("", None)["group"]["changes"]] == ["remove", "update", "add"]
 
 
-def test_a_flow_rule_that_is_gone_gets_no_bar():
-    board = FlowBoard("office")
+def test_a_flow_rule_gets_one_bar_after_a_rebuild_and_none_when_it_is_gone():
+    board = FlowBoard("office", "UTC")
     rule = {"interval": [0, 1], "antecedent": ["A"], "consequent": ["B"], "count": 2, "support": 1, "confidence": 1}
-    for change in "new", "gone":
-        board.take_rule(rule | {"change": change})
+    for changed in {"count": 1}, {"interval": [1, 2], "change": "gone"}, {}:
+        board.take_rule(rule | changed)
     assert board.view("", None)["flows"]["rules"] == [rule]

@@ -1,3 +1,4 @@
+import re
 from itertools import groupby
 
 import numpy as np
@@ -38,12 +39,15 @@ def column(page, number):
     return page.locator(f"#rules td:nth-child({number})").all_inner_texts()
 
 
-def test_a_freeway_shows_its_rules_leads_and_forecast(tmp_path):
+def growing_queue():
+    """It ends as a queue that began at the bottleneck reaches the seventh detector."""
     speeds = Freeway(1).advance(15 * TICKS_A_DAY).values.reshape(-1, len(SENSORS))
-    # It ends as a queue that began at the bottleneck reaches the seventh detector.
     growing = (speeds[1:, 6:] < 45).all(axis=1) & (speeds[:-1, 6] >= 45) & (speeds[1:, 5] >= 58)
-    events = events_of(SENSORS, LABELS, np.digitize(speeds, [45, 58])[: np.flatnonzero(growing)[-1] + 2])
-    url, rules = report(tmp_path, events, **ROAD, targets=["congested"])
+    return events_of(SENSORS, LABELS, np.digitize(speeds, [45, 58])[: np.flatnonzero(growing)[-1] + 2])
+
+
+def test_a_freeway_shows_its_rules_leads_and_forecast(tmp_path):
+    url, rules = report(tmp_path, growing_queue(), **ROAD, targets=["congested"])
     with opened(url) as page:
         expect(page.locator("#summary")).to_contain_text(f"10 sensors · {len(rules)} rules")
         assert column(page, 1) == rules["sentence"].to_list()[:100]
@@ -65,6 +69,17 @@ def test_a_freeway_shows_its_rules_leads_and_forecast(tmp_path):
         page.get_by_role("button", name="Confidence").click()
         about = [r for r in rules.to_dicts() if r["successor"][0][0]["sensor"] == "MP3" and r["confidence"] >= 0.5]
         assert column(page, 1) == [r["sentence"] for r in sorted(about, key=lambda r: -r["confidence"])] != []
+
+
+def test_a_range_is_foreseen_in_its_states_colours_and_only_where_it_does_not_yet_hold(tmp_path):
+    url, _ = report(tmp_path, growing_queue(), **ROAD, targets=["<=slow"])
+    with opened(url) as page:
+        expect(page.locator("#outlook li").first).to_contain_text("MP6 congested or slow in")
+        assert not re.search(r"MP([789]|10) ", " ".join(page.locator("#outlook p").all_inner_texts()))
+        page.get_by_role("button", name="6 hours").click()
+        assert colours(page, 0)[0] == FREE
+        red, _, blue, _ = bytes.fromhex(colours(page, 8)[-5][1:])
+        assert red > blue + 100
 
 
 def test_the_diagram_has_states_gaps_and_a_picked_rules_outcomes(tmp_path):

@@ -37,6 +37,7 @@ def dashboard(site):
 def test_the_page_follows_a_deployment_from_empty_to_disconnected(broker, prefix, tmp_path):
     with closing(Site(broker, prefix, tmp_path)) as site:
         flows = {"office": {"topic": site.source("flows"), "window": "1m", "grace": "0s", "min_flows": 10}}
+        flows["office"]["timezone"] = "Asia/Tokyo"
         site.configure(flows, road=traffic.group("abcd", idle_timeout="2s"), other=traffic.group("xy"))
         with dashboard(site) as (server, url), opened(url) as page:
             expect(page.locator("#alarm")).to_contain_text("No worker is mining road")
@@ -73,6 +74,7 @@ def test_the_page_follows_a_deployment_from_empty_to_disconnected(broker, prefix
                 )
             site.flush()
             expect(page.locator("#timeline .rule", has_text="A → B").locator("rect").nth(1)).to_be_visible()
+            expect(page.locator("#timeline")).to_contain_text("From 4 Mar 2024, 09:00:00 (Asia/Tokyo)09:00")
 
             server.stop()
             expect(page.locator("#connection")).to_have_text("Disconnected")

@@ -11,7 +11,7 @@ function outlookOf(group) {
       each.tick > group.now &&
       each.probability >= WORTH_SAYING &&
       each.probability > each.baseline &&
-      each.state !== group.states[group.codeAt(group.now, each.row)] &&
+      !each.states.includes(group.states[group.codeAt(group.now, each.row)]) &&
       each.rules.some((id) => group.ruleById.has(id)),
   );
   const ranked = d3.sort(
@@ -30,9 +30,10 @@ function drawOutlook(group, onPick) {
   for (const each of outlookOf(group)) {
     const item = list.append("li");
     const heading = item.append("p");
-    heading.append("i").attr("class", "swatch").style("background", group.colourOf(each.state));
+    const colour = group.mixOf(each.states.map((state) => [state, 1]));
+    heading.append("i").attr("class", "swatch").style("background", colour);
     const wait = group.clock.length(each.tick - group.now, true);
-    heading.append("span").text(`${group.sensors[each.row]} ${each.state} in ${wait}`);
+    heading.append("span").text(`${group.sensors[each.row]} ${each.states.join(" or ")} in ${wait}`);
     heading.append("span").attr("class", "chance").text(percent(each.probability));
     item
       .append("p")

@@ -1,6 +1,7 @@
-// The time-space diagram. States are pixels on a canvas, so that its cost follows its size and not the history's.
+// The time-space diagram: what is in sight, its axes, the picked rule's marks, and what lies under the pointer.
 
 const SPANS = [72, 288, 2016];
+const NAME_LETTERS = 18;
 const MARGIN = { top: 22, right: 4, bottom: 24 };
 
 class Diagram {
@@ -51,9 +52,8 @@ class Diagram {
   draw(group, marked) {
     Object.assign(this, { group, marked });
     const empty = !group.ticks.length;
-    this.root.attr("hidden", empty ? "" : null);
-    d3.select("#diagram-empty").attr("hidden", empty ? null : "");
-    d3.select("#diagram-empty").text("No ticks yet. They appear once a worker runs and the sensors have reported.");
+    showIf("#diagram", !empty);
+    showIf("#diagram-empty", empty);
     this.drawLegend();
     if (empty) return d3.select("#spans").selectChildren().remove();
 
@@ -64,18 +64,12 @@ class Diagram {
     const rows = group.sensors.length;
     const width = this.root.node().clientWidth;
     const height = Math.min(Math.max(rows * 18, Math.min(rows * 60, 320)), 600);
-    const left =
-      16 +
-      7.2 *
-        Math.min(
-          d3.max(group.sensors, (sensor) => sensor.length),
-          18,
-        );
+    const left = 16 + 7.2 * group.longestName(NAME_LETTERS);
     this.x = d3.scaleLinear([end - Math.min(span, this.whole), end], [Math.round(left), width - MARGIN.right]);
     this.y = d3.scaleLinear([0, rows], [MARGIN.top + height, MARGIN.top]);
     this.svg.attr("width", width).attr("height", MARGIN.top + height + MARGIN.bottom);
     this.drawSpans();
-    this.paint();
+    paint(this.root.select("canvas"), group, this.x, this.y);
     this.drawAxes();
     this.drawMarks();
   }
@@ -101,64 +95,6 @@ class Diagram {
     buttons.on("click", (_, span) => this.look(span));
   }
 
-  /** One pixel a sensor and screen column. Where a column holds several ticks, it takes their mean colour. */
-  paint() {
-    const { ticks, codes, colours, sensors } = this.group;
-    const [[left, right], [bottom, top], rows] = [this.x.range(), this.y.range(), sensors.length];
-    const width = Math.max(right - left, 1);
-    const canvas = this.root.select("canvas").attr("width", width).attr("height", rows);
-    canvas.style("left", `${left}px`).style("top", `${top}px`);
-    canvas.style("width", `${width}px`).style("height", `${bottom - top}px`);
-    const image = new ImageData(width, rows);
-    const sums = new Float64Array(4 * rows);
-    for (let column = 0; column < width; column++) {
-      const first = Math.floor(this.x.invert(left + column));
-      const end = Math.max(Math.floor(this.x.invert(left + column + 1)), first + 1);
-      sums.fill(0);
-      for (let index = d3.bisectLeft(ticks, first); ticks[index] < end; index++) {
-        for (let row = 0; row < rows; row++) {
-          const code = codes[index * rows + row];
-          if (code === MISSING) continue;
-          sums[4 * row] += colours[code].r;
-          sums[4 * row + 1] += colours[code].g;
-          sums[4 * row + 2] += colours[code].b;
-          sums[4 * row + 3] += 1;
-        }
-      }
-      for (let row = 0; row < rows; row++) {
-        const [pixel, readings] = [4 * ((rows - 1 - row) * width + column), sums[4 * row + 3]];
-        for (let part = 0; part < 3; part++) image.data[pixel + part] = sums[4 * row + part] / readings;
-        image.data[pixel + 3] = (255 * readings) / (end - first);
-      }
-    }
-    const context = canvas.node().getContext("2d");
-    context.putImageData(image, 0, 0);
-    this.paintForecasts(context);
-  }
-
-  /** A forecast's colour mixes those of its states by their probabilities. */
-  paintForecasts(context) {
-    const { group } = this;
-    const foreseen = new Set(group.forecasts.map((each) => each.state));
-    const rest = group.colourOf(group.states.find((state) => !foreseen.has(state)));
-    const column = (tick) => Math.round(this.x(tick) - this.x.range()[0]);
-    const ahead = group.forecasts.filter((each) => each.tick > group.now);
-    for (const [row, tick, cell] of d3.flatGroup(
-      ahead,
-      (each) => each.row,
-      (each) => each.tick,
-    )) {
-      const total = d3.sum(cell, (each) => each.probability);
-      const mixed = (part) =>
-        (d3.sum(cell, (each) => each.probability * group.colourOf(each.state)[part]) +
-          Math.max(1 - total, 0) * rest[part]) /
-        Math.max(total, 1);
-      const width = column(tick + 1) - column(tick);
-      context.fillStyle = d3.rgb(mixed("r"), mixed("g"), mixed("b"));
-      context.fillRect(column(tick), group.sensors.length - 1 - row, width > 5 ? width - 1 : width, 1);
-    }
-  }
-
   drawAxes() {
     const { group, x, y, layers } = this;
     const [[left, right], [bottom, top], rowHeight] = [x.range(), y.range(), y(0) - y(1)];
@@ -174,7 +110,7 @@ class Diagram {
     const named = d3.range(0.5, group.sensors.length, Math.ceil(15 / rowHeight));
     const names = d3.axisLeft(y).tickValues(named).tickSize(0).tickPadding(8);
     layers.sensors.attr("transform", `translate(${left},0)`);
-    layers.sensors.call(names.tickFormat((row) => shortened(group.sensors[row - 0.5], 18)));
+    layers.sensors.call(names.tickFormat((row) => shortened(group.sensors[row - 0.5], NAME_LETTERS)));
     const borders = rowHeight < 10 ? [] : d3.range(1, group.sensors.length);
     layers.rows
       .selectAll("path")
@@ -244,7 +180,7 @@ class Diagram {
     const heading = `${group.sensors[cell.row]} · ${group.clock.label(cell.tick)}`;
     if (cell.tick <= group.now) return [heading, group.states[group.codeAt(cell.tick, cell.row)] ?? "no reading"];
     const lines = cell.forecasts.flatMap((each) => [
-      `${percent(each.probability)} ${each.state} (${percent(each.baseline)} by its own state alone)`,
+      `${percent(each.probability)} ${each.states.join(" or ")} (${percent(each.baseline)} without rules)`,
       ...each.rules.flatMap((id) => group.ruleById.get(id)?.sentence ?? []).slice(0, 2),
     ]);
     return [heading, ...(lines.length ? lines : ["no forecast"])];

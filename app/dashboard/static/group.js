@@ -38,7 +38,7 @@ class Group {
     Object.assign(this, fields);
     this.ticks = joined(this.ticks.subarray(kept), ticks);
     this.codes = joined(this.codes.subarray(events.whole ? this.codes.length : kept * this.sensors.length), codes);
-    this.clock ??= new Clock(this.step, this.timezone);
+    if (events.whole) this.clock = new Clock(this.step, this.timezone);
     this.rowOf = new Map(this.sensors.map((sensor, row) => [sensor, row]));
     this.ruleById = new Map(this.rules.map((rule) => [rule.id, rule]));
     this.colours = this.states.map((_, code) =>
@@ -56,11 +56,19 @@ class Group {
     return this.ticks[index] === tick ? this.codes[index * this.sensors.length + row] : MISSING;
   }
 
-  colourOf(state) {
-    return this.colours[this.states.indexOf(state)] ?? d3.rgb("#9aa7b4");
+  /** The mean colour of states, given as pairs of a state and its weight. */
+  mixOf(weights) {
+    const colourOf = (state) => this.colours[this.states.indexOf(state)] ?? d3.rgb("#9aa7b4");
+    const total = d3.sum(weights, ([, weight]) => weight);
+    const mean = (part) => d3.sum(weights, ([state, weight]) => weight * colourOf(state)[part]) / total;
+    return d3.rgb(mean("r"), mean("g"), mean("b"));
   }
 
-  /** The rows of an episode's sensors, which leaves out the clock's items. */
+  longestName(most) {
+    return d3.max(this.sensors, (sensor) => Math.min(sensor.length, most));
+  }
+
+  /** The rows of an itemset's sensors, which leaves out the clock's items. */
   rowsOf(itemset) {
     return itemset.map((item) => this.rowOf.get(item.sensor)).filter((row) => row !== undefined);
   }

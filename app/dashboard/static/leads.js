@@ -1,22 +1,21 @@
 // Which sensor leads which: the sensors along a line, with an arrow to each from its leader.
 
-/** For each sensor, the leader that its best rule names. */
+const LEAD_LETTERS = 12;
+
+/** For each sensor, the leader that its best rule names. Long arrows come first, so that none crosses out a lag. */
 function leadsOf(group) {
   const links = group.rules.flatMap((rule) =>
     d3.cross(group.rowsOf(rule.precursor[0]), group.rowsOf(rule.successor[0]), (from, to) => ({ from, to, rule })),
   );
   const between = links.filter((link) => link.from !== link.to);
-  return d3.groups(between, (link) => link.to).map(([, [best]]) => best);
+  const best = d3.groups(between, (link) => link.to).map(([, [first]]) => first);
+  return d3.sort(best, (link) => -Math.abs(link.to - link.from));
 }
 
 function drawLeads(group, pickedId, onPick) {
   const root = d3.select("#leads");
   const links = leadsOf(group);
-  const letters = Math.min(
-    d3.max(group.sensors, (sensor) => sensor.length),
-    12,
-  );
-  const needed = group.sensors.length * Math.max(7.4 * letters + 8, 50);
+  const needed = group.sensors.length * Math.max(7.4 * group.longestName(LEAD_LETTERS) + 8, 50);
   d3.select("#lower").classed("wide", needed > 0.42 * d3.select("#lower").node().clientWidth);
   sayEmpty(root, !links.length && "No rule links two sensors yet.", "p");
   const svg = root
@@ -46,7 +45,7 @@ function drawLeads(group, pickedId, onPick) {
     .attr("x", (_, row) => x(row))
     .attr("y", road + 4)
     .attr("text-anchor", "middle");
-  names.text((sensor) => shortened(sensor, 12));
+  names.text((sensor) => shortened(sensor, LEAD_LETTERS));
 
   const arrows = svg.append("g").selectAll("g").data(links).join("g").attr("class", "link");
   arrows.classed("picked", (link) => link.rule.id === pickedId).on("click", (_, link) => onPick(link.rule.id));

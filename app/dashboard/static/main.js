@@ -44,8 +44,8 @@ async function pick(id) {
 }
 
 function draw() {
-  d3.select("#flows").attr("hidden", flows ? null : "");
-  d3.select("#group").attr("hidden", !flows && group.sensors ? null : "");
+  showIf("#flows", flows);
+  showIf("#group", !flows && group.sensors);
   d3.select("#summary").text("");
   if (flows) return drawTimeline(flows);
   if (!group.sensors) return;
@@ -54,7 +54,7 @@ function draw() {
   d3.select("#summary").text(
     [counted(group.sensors.length, "sensor"), counted(group.ruleCount, "rule")].concat(asOf).join(" · "),
   );
-  d3.select("#activity").attr("hidden", group.live ? null : "");
+  showIf("#activity", group.live);
   diagram.draw(group, marked);
   drawPicked(marked);
   drawOutlook(group, pick);
@@ -65,9 +65,7 @@ function draw() {
 
 function showConnection(text, kind, alarm) {
   d3.select("#connection").attr("class", kind).text(text);
-  d3.select("#alarm")
-    .attr("hidden", alarm ? null : "")
-    .text(alarm);
+  showIf("#alarm", alarm).text(alarm);
   d3.select("body").classed("stale", kind === "lost");
 }
 
@@ -84,9 +82,7 @@ async function refresh() {
   options.enter().append("option").attr("value", String).text(String);
   options.exit().remove();
   if (document.activeElement !== sections.node()) sections.property("value", answer.section);
-  d3.select("#note")
-    .attr("hidden", answer.note ? null : "")
-    .text(answer.note);
+  showIf("#note", answer.note).text(answer.note);
   if (answer.outage) showConnection("Kafka is unreachable", "lost", answer.outage);
   else showConnection(answer.trouble ? "Not mining" : "Live", answer.trouble ? "" : "live", answer.trouble);
   if (!answer.group && !answer.flows) return;

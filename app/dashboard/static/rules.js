@@ -11,7 +11,7 @@ const COLUMNS = [
 // An approximate figure is shown as its bounds.
 function figure(rule, name, text) {
   const [low, high] = [rule[`${name}_min`], rule[`${name}_max`]];
-  return low === undefined ? text(rule[name]) : `${text(low)} to ${text(high)}`;
+  return low === undefined || text(low) === text(high) ? text(rule[name]) : `${text(low)} to ${text(high)}`;
 }
 
 class RuleTable {
@@ -93,15 +93,12 @@ class RuleTable {
     const cut = group.ruleCount > group.rules.length ? ` This page holds the best of ${count(group.ruleCount)}.` : "";
     const tally = `${count(rules.length)} of ${counted(group.rules.length, "rule")}. Pick one to mark it on the diagram.`;
     d3.select("#rule-count").text(group.rules.length ? tally + cut : "");
-    d3.select("#more").attr("hidden", rules.length > this.shown ? null : "");
+    showIf("#more", rules.length > this.shown);
   }
 }
 
 function drawPicked(marked) {
-  const line = d3
-    .select("#picked")
-    .attr("hidden", marked ? null : "")
-    .text("");
+  const line = showIf("#picked", marked).text("");
   if (!marked) return;
   line.append("b").text(marked.rule.sentence);
   line.append("span").text(`● held ${counted(marked.held.length, "time")}`);

@@ -1,8 +1,8 @@
-// Flow rules along a timeline: a row a rule, and a bar for each interval in which it held.
+// Flow rules along a timeline: a row a rule, and a bar for each interval that lists it.
 
 const FLOW_ROWS = 60;
 
-function drawTimeline({ rules }) {
+function drawTimeline({ rules, timezone }) {
   const words = d3.select("#flow-search").property("value").toLowerCase().split(/\s+/);
   const name = (rule) => `${rule.antecedent.join(", ")} → ${rule.consequent.join(", ")}`;
   const dated = typeof rules[0]?.interval[0] === "string";
@@ -16,19 +16,21 @@ function drawTimeline({ rules }) {
   d3.select("#flow-count").text(rows.length ? tally : "");
   if (!rows.length) return;
 
+  const clock = new Clock({ size: 1, unit: "ms" }, timezone);
+  const when = dated ? (ms) => d3.utcFormat("%-d %b %Y, %H:%M:%S")(clock.wall(ms)) : String;
+  const [first, last] = d3.extent(rules.flatMap(ends));
   const heading = root.append("div").attr("class", "row");
-  heading
-    .append("span")
-    .attr("class", "quiet")
-    .text(dated ? "Times are in UTC" : "");
-  const axis = heading.append("svg");
-  const width = axis.node().clientWidth;
-  const x = (dated ? d3.scaleUtc : d3.scaleLinear)(d3.extent(rules.flatMap(ends)), [20, width - 20]);
-  const ticks = d3
-    .axisTop(x)
-    .ticks(width / 110)
-    .tickFormat(dated ? roundLabel : null);
-  axis.append("g").attr("transform", "translate(0,20)").call(ticks);
+  const caption = heading.append("span").attr("class", "quiet");
+  caption.text(dated ? `From ${when(first)} (${timezone})` : "");
+  const svg = heading.append("svg");
+  const width = svg.node().clientWidth;
+  const x = d3.scaleLinear([first, last], [20, width - 20]);
+  const axis = d3.axisTop(x).ticks(width / 110);
+  if (dated) {
+    const times = clock.axis(first, last, width / 110);
+    axis.tickValues(times.keys()).tickFormat((ms) => times.get(ms));
+  }
+  svg.append("g").attr("transform", "translate(0,20)").call(axis);
 
   const lines = root.selectAll(".rule").data(rows).join("div").attr("class", "row rule");
   lines.append("span").text(([text]) => text);
@@ -46,6 +48,6 @@ function drawTimeline({ rules }) {
   bars.attr("fill-opacity", (rule) => 0.2 + 0.8 * rule.confidence ** 3).on("pointerleave", hideTip);
   bars.on("pointermove", (event, rule) => {
     const figures = `${counted(rule.count, "flow")}, support ${percent(rule.support)}, confidence ${percent(rule.confidence)}`;
-    showTip(event, [name(rule), rule.interval.join(" to "), figures]);
+    showTip(event, [name(rule), ends(rule).map(when).join(" to "), figures]);
   });
 }

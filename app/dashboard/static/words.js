@@ -66,15 +66,18 @@ function roundLabel(date) {
   return d3.utcFormat(d3.utcMonth(date) < date ? "%a %-d %b" : "%-d %b %Y")(date);
 }
 
+/** Select an element, and hide it unless `wanted`. */
+const showIf = (selector, wanted) => d3.select(selector).attr("hidden", wanted ? null : "");
+
 function showTip(event, lines) {
-  const tip = d3.select("#tip").attr("hidden", lines.length ? null : "");
+  const tip = showIf("#tip", lines.length);
   tip.selectAll("p").data(lines).join("p").text(String);
   const { width, height } = tip.node().getBoundingClientRect();
   const left = event.clientX + width + 24 > innerWidth ? event.clientX - width - 12 : event.clientX + 14;
   tip.style("left", `${Math.max(left, 0)}px`).style("top", `${Math.min(event.clientY + 14, innerHeight - height)}px`);
 }
 
-const hideTip = () => d3.select("#tip").attr("hidden", "");
+const hideTip = () => showIf("#tip", false);
 
 /** Say `text` in `parent`, or take it back when there is none. */
 function sayEmpty(parent, text, tag = "li") {
