@@ -65,13 +65,9 @@ def cases():
 
 def main():
     print_comparison("Frequent itemsets", "pyfim", cases())
-    sizes = (
-        compare(f"{size:,}", paper_records(size), 0.2, algorithms=["apriori"]) for size in range(1000, 10_001, 1000)
-    )
-    print_comparison("The paper's sweep of sizes", "Apriori", sizes)
-    records = paper_records(10_000)
-    supports = (compare("10,000", records, share, algorithms=["apriori"]) for share in (0.1, 0.15, 0.2, 0.3, 0.4, 0.5))
-    print_comparison("The paper's sweep of supports", "Apriori", supports)
+    sweep = ((1000, 0.2), (10_000, 0.2), (10_000, 0.1), (10_000, 0.5))
+    rows = (compare(f"{size:,}", paper_records(size), share, algorithms=["apriori"]) for size, share in sweep)
+    print_comparison("The ends of the paper's sweeps of size and support", "Apriori", rows)
 
 
 if __name__ == "__main__":

@@ -6,12 +6,14 @@ every record, this searches outwards from the frequent items, the rarest first.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from lagrules.mining.flows.search import OVERFLOW, extend, fill_masks, record_bitmaps
-from lagrules.mining.flows.sets import Baskets, Items, Names, Sets, count_items, holders, project
+from lagrules.mining.flows.search import OVERFLOW, extend, fill_masks, record_bitmaps, reserve
+from lagrules.mining.flows.sets import Baskets, Ints, Items, Names, Sets, count_items, holders, project
 from lagrules.models.errors import LimitError
 from lagrules.models.thresholds import least_count
 
@@ -33,7 +35,7 @@ class Itemsets:
     def frame(self) -> pl.DataFrame:
         """Columns `itemset`, `count` and `support`: the largest itemsets first, and of those the most frequent."""
         sets = self.sets
-        rows = np.argsort(-(sets.sizes * (self.records + 1) + sets.counts), stable=True)
+        rows = np.lexsort((_falling(sets.counts), _falling(sets.sizes)))
         counts = sets.counts[rows]
         return pl.DataFrame(
             {"itemset": sets.named(self.names, rows), "count": counts, "support": counts / self.records}
@@ -58,12 +60,11 @@ def mine_itemsets(baskets: Baskets, min_support: float, maximal: bool) -> Itemse
 def _search(records: Sets, width: int, least: int, maximal: bool, min_support: float) -> Sets:
     # Memory is taken only as it is written, but asking for much takes time, which many small intervals would feel.
     room = min(MAX_ITEMSETS, 1 + (len(records.counts) << int(records.sizes.max(initial=0))), 1 + (1 << width))
-    found = Sets(np.empty(room + 1, np.int64), np.empty(room * _MEAN_SIZE + width, np.int32), np.empty(room, np.int64))
-    mask_room = np.empty(min(room * (width // 64 + 2), 8 * MAX_ITEMSETS), np.uint64)
+    found, mask_room = reserve(room, room * _MEAN_SIZE + width, min(room * (width // 64 + 1), 8 * MAX_ITEMSETS))
     found.offsets[0], total, steps = 0, 0, MAX_STEPS
     for root, others, holding in _branches(records, width, least):
         bitmaps, powers = record_bitmaps(holding, len(others))
-        mask_rows = len(others) // 64 + 2
+        mask_rows = len(others) // 64 + 1
         masks, known = mask_room[: len(mask_room) // mask_rows * mask_rows].reshape(mask_rows, -1), 0
         if maximal and total:
             offsets = found.offsets[: total + 1]
@@ -95,6 +96,12 @@ def _branches(records: Sets, width: int, least: int) -> Iterator[tuple[Items, It
         rows, later = holding[bounds[item] : bounds[item + 1]], items[item + 1 :]
         others = later[count_items(records, rows, width)[item + 1 :] >= least]
         yield items[item : item + 1], others, project(records, rows, _numbers(others, width))
+
+
+def _falling(values: Ints) -> NDArray[Any]:
+    """A key that sorts the largest first, in the narrowest type: NumPy sorts up to 16 bits without comparing."""
+    largest = values.max(initial=0)
+    return np.subtract(largest, values).astype(np.min_scalar_type(largest))
 
 
 def _numbers(kept: Items, width: int) -> Items:

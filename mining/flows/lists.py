@@ -19,10 +19,11 @@ _TABLE_FULL = -1
 _ALL_ONES = np.uint64(2**64 - 1)
 _EXPECTED = "each transaction must be a list, tuple or set of strings or whole numbers"
 
-# By the first byte of a msgpack value: its size without the length that follows, and how many bytes that length has.
+_SHORT_STRING = 0xA0
+"""A msgpack string of under 32 bytes starts with this plus its length."""
+# By the first byte of another msgpack value: its size without the length that follows, and that length's size.
 _ITEM_SIZE, _LENGTH_SIZE = np.zeros(256, np.uint8), np.zeros(256, np.uint8)
 _ITEM_SIZE[:0x80] = _ITEM_SIZE[0xE0:] = 1
-_ITEM_SIZE[0xA0:0xC0] = range(1, 33)
 _ITEM_SIZE[0xCC:0xD4] = 2 * [2, 3, 5, 9]
 _ITEM_SIZE[0xD9:0xDC] = 2, 3, 5
 _LENGTH_SIZE[0xD9:0xDE] = 1, 2, 4, 2, 4
@@ -63,6 +64,15 @@ def _plain(value: Any) -> Any:
 
 
 @kernel
+def _length(octets: NDArray[np.uint8], at: int) -> int:
+    """The length that follows the first byte of the value at `at`, or 0 if its kind has none."""
+    length = 0
+    for byte in range(_LENGTH_SIZE[octets[at]]):
+        length = length << 8 | octets[at + 1 + byte]
+    return length
+
+
+@kernel
 def _number_items(
     octets: NDArray[np.uint8], words: Bitmap, records: Sets, table: Items, bits: int, spans: Ints
 ) -> tuple[int, int]:
@@ -74,19 +84,17 @@ def _number_items(
         kind = np.int64(octets[at])
         if kind >> 4 != 0x9 and kind >> 1 != 0xDC >> 1:
             return row, width
-        length = 0 if _LENGTH_SIZE[kind] else kind & 0xF
-        for byte in range(_LENGTH_SIZE[kind]):
-            length = length << 8 | octets[at + 1 + byte]
+        length = _length(octets, at) if _LENGTH_SIZE[kind] else kind & 0xF
         at += 1 + _LENGTH_SIZE[kind]
         for _ in range(length):
             key = words[np.uint64(at)]
-            size = np.int64(_ITEM_SIZE[key & np.uint64(0xFF)])
-            if size == 0:
-                return row, width
-            extra = 0
-            for byte in range(_LENGTH_SIZE[key & np.uint64(0xFF)]):
-                extra = extra << 8 | octets[at + 1 + byte]
-            size += extra
+            kind = np.int64(key & np.uint64(0xFF))
+            # Finding the next item is what takes the time, so a short string's size is not looked up.
+            size = kind - _SHORT_STRING + 1
+            if not 1 <= size <= 32:
+                if _ITEM_SIZE[kind] == 0:
+                    return row, width
+                size = _ITEM_SIZE[kind] + _length(octets, at)
             # A short item is its own key. A long one's is a hash that starts with 0xC1, as no msgpack value does.
             if size <= 8:
                 key &= _ALL_ONES >> np.uint64(64 - 8 * size)

@@ -1,8 +1,8 @@
 """The depth-first search for frequent itemsets.
 
-Each item has a bitmap over the distinct records, so an itemset's count is an AND and a
-popcount. For maximal itemsets, the paper's sub-belong test runs on bit sets of items, and cuts off every branch whose
-largest possible itemset lies within one already found.
+Each item has a bitmap over the distinct records, so an itemset's count is an AND and a popcount. For maximal itemsets,
+the paper's sub-belong test runs on bit sets of items (masks), and cuts off every branch whose largest possible itemset
+lies within one already found.
 """
 
 import numpy as np
@@ -48,8 +48,15 @@ def record_bitmaps(records: Sets, width: int) -> tuple[Bitmap, Ints]:
 
 
 @kernel
+def reserve(sets: int, items: int, mask_words: int) -> tuple[Sets, Bitmap]:
+    """Room for what `extend` finds. NumPy would take huge pages, which take longer to clear than a small search."""
+    found = Sets(np.empty(sets + 1, np.int64), np.empty(items, np.int32), np.empty(sets, np.int64))
+    return found, np.empty(mask_words, np.uint64)
+
+
+@kernel
 def fill_masks(sets: Sets, masks: Bitmap) -> None:
-    """Write each set as a bit set: column i of `masks` holds the words of set i, and its last row is spare room."""
+    """Write each set as a bit set: column i of `masks` holds the words of set i."""
     offsets, items, counts = sets
     for row in range(len(counts)):
         for word in range(len(masks)):
@@ -80,7 +87,7 @@ def extend(
     """
     offsets, items, counts = found
     width, words = bitmaps.shape
-    mask_words = len(masks) - 1
+    mask_words = len(masks)
     # At each depth: the itemset (`head`, up to `sizes`), its records, and the items that may still join it (`tails`).
     head, sizes = np.empty(width, np.int64), np.zeros(width + 2, np.int64)
     records = np.empty((width + 2, words), np.uint64)
@@ -150,9 +157,9 @@ def extend(
                     probe[word] = 0
                 for at in range(cursors[depth], ends[depth]):
                     probe[tails[depth, at] >> 6] |= ONE << np.uint64(tails[depth, at] & 63)
-                firsts[depth + 1] = _move_last(masks, firsts[depth], known, tails[depth, cursors[depth]])
                 steps -= (known - firsts[depth]) * mask_words
-                if not _sub_belongs(probe, masks, firsts[depth + 1], known):
+                if not _sub_belongs(probe, masks, firsts[depth], known):
+                    firsts[depth + 1] = _move_last(masks, firsts[depth], known, tails[depth, cursors[depth]])
                     break
             depth -= 1
         if depth:
@@ -168,30 +175,30 @@ def extend(
 @kernel
 def _move_last(masks: Bitmap, first: int, stop: int, item: int) -> int:
     """Reorder the masks from `first` to `stop` so that those with `item` come last, and give where they start."""
-    spare, deciding, shift = len(masks) - 1, item >> 6, np.uint64(item & 63)
+    deciding, shift = item >> 6, np.uint64(item & 63)
     without = np.uint64(first)
     # One word at a time and with no branch. The word of `item` decides the order, so it moves last.
-    for turn in range(spare):
-        word = deciding if turn == spare - 1 else turn + (turn >= deciding)
-        without, moved = np.uint64(first), np.uint64(0)
+    for turn in range(len(masks)):
+        word = deciding if turn == len(masks) - 1 else turn + (turn >= deciding)
+        without = np.uint64(first)
         for at in range(first, stop):
             holds, value = masks[deciding, np.uint64(at)] >> shift & ONE, masks[word, np.uint64(at)]
-            masks[word, without], masks[spare, moved] = value, value
-            without, moved = without + ONE - holds, moved + holds
-        for at in range(moved):
-            masks[word, without + np.uint64(at)] = masks[spare, np.uint64(at)]
+            masks[word, np.uint64(at)] = masks[word, without]
+            masks[word, without] = value
+            without += ONE - holds
     return np.int64(without)  # type: ignore[return-value]
 
 
 @kernel
 def _sub_belongs(probe: Bitmap, masks: Bitmap, first: int, stop: int) -> bool:
     """Whether one of the masks from `first` to `stop` holds all of `probe`."""
-    # Nearly always the first word says no, and a loop with no exit can look at many masks at once.
-    wanted, matches = probe[0], 0
-    for at in range(first, stop):
-        matches += wanted & ~masks[0, np.uint64(at)] == 0
-    if matches == 0 or len(probe) == 1:
-        return matches > 0
+    # Nearly always one word says no, and a loop with no exit can look at many masks at once.
+    for word, wanted in enumerate(probe):
+        matches = 0
+        for at in range(first, stop):
+            matches += wanted & ~masks[word, np.uint64(at)] == 0
+        if matches == 0 or len(probe) == 1:
+            return matches > 0
     for at in range(first, stop):
         lacking = np.uint64(0)
         for word in range(len(probe)):

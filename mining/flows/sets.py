@@ -41,8 +41,8 @@ class Sets(NamedTuple):
         labels = pl.Series([names[item] for item in by_name], dtype=None if names else pl.String)
         if not len(rows):
             return pl.Series(dtype=pl.List(labels.dtype))
-        members = labels[pl.Series(_sorted_members(self, rows, np.argsort(by_name)))]
         sizes = self.sizes[rows]
+        members = labels[pl.Series(_sorted_members(self.items, self.offsets[rows], sizes, np.argsort(by_name)))]
         bounds, lists, at = [0, *((sizes[1:] != sizes[:-1]).nonzero()[0] + 1).tolist(), len(rows)], [], 0
         for first, stop in pairwise(bounds):
             length = (stop - first) * int(sizes[first])
@@ -78,22 +78,27 @@ def project(sets: Sets, rows: Ints, numbers: Items) -> Sets:
     room = 1
     for row in rows:
         room += offsets[row + 1] - offsets[row]
-    starts, kept = np.zeros(len(rows) + 1, np.int64), np.empty(room, np.int32)
-    totals, hashes = np.zeros(len(rows), np.int64), np.empty(len(rows), np.uint64)
+    starts, kept = np.empty(len(rows) + 1, np.int64), np.empty(room, np.int32)
+    totals, hashes = np.empty(len(rows), np.int64), np.empty(len(rows), np.uint64)
     bits = 1
     while 1 << bits < 2 * len(rows):
         bits += 1
     table = np.zeros(1 << bits, np.int32)
-    # Entry n + 1 is the last row that held number n, which finds repeats and compares sets in any order.
-    seen = np.zeros(len(numbers) + 1, np.int64)
-    distinct = 0
+    # The last row that held each number, which finds repeats and compares sets in any order.
+    seen = np.zeros(len(numbers), np.int64)
+    distinct = starts[0] = 0
     for row in rows:
         end, digest, stamp = starts[distinct], np.uint64(0), row + 1
-        seen[0] = stamp
-        for item in items[offsets[row] : offsets[row + 1]]:
-            number = numbers[np.uint32(item)]
-            fresh = seen[np.uint32(number + 1)] != stamp
-            seen[np.uint32(number + 1)] = stamp
+        # Two loops with no branch: the first leaves out dropped items, and the second repeats.
+        listed = end
+        for at in range(offsets[row], offsets[row + 1]):
+            number = numbers[np.uint32(items[np.uint64(at)])]
+            kept[np.uint64(listed)] = number
+            listed += number >= 0
+        for at in range(starts[distinct], listed):
+            number = kept[np.uint64(at)]
+            fresh = seen[np.uint32(number)] != stamp
+            seen[np.uint32(number)] = stamp
             kept[np.uint64(end)] = number
             end += fresh
             mixed = np.uint64(number + 1) * SCRAMBLE
@@ -103,14 +108,14 @@ def project(sets: Sets, rows: Ints, numbers: Items) -> Sets:
         while other >= 0:
             if hashes[other] == digest and starts[other + 1] - starts[other] == end - starts[distinct]:
                 same = True
-                for number in kept[starts[other] : starts[other + 1]]:
-                    same &= seen[np.uint32(number + 1)] == stamp
+                for at in range(starts[other], starts[other + 1]):
+                    same &= seen[np.uint32(kept[np.uint64(at)])] == stamp
                 if same:
                     break
             slot = (slot + 1) & (len(table) - 1)
             other = table[slot] - 1
         if other < 0:
-            other, hashes[distinct] = distinct, digest
+            other, hashes[distinct], totals[distinct] = distinct, digest, 0
             distinct += 1
             table[slot], starts[distinct] = distinct, end
         totals[other] += counts[row]
@@ -134,13 +139,12 @@ def holders(sets: Sets, width: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def _sorted_members(sets: Sets, rows: Ints, places: Ints) -> NDArray[np.uint32]:
-    """The `places` of the items of each of `rows`, rising within a row."""
-    offsets, items, _ = sets
+def _sorted_members(items: Items, starts: Ints, sizes: Ints, places: Ints) -> NDArray[np.uint32]:
+    """The `places` of the items of some distinct sets, rising within each."""
     members, end = np.empty(len(items), np.uint32), 0
     present = np.zeros(len(places) // 64 + 1, np.uint64)
-    for row in rows:
-        for at in range(offsets[row], offsets[row + 1]):
+    for row, start in enumerate(starts):
+        for at in range(start, start + sizes[row]):
             place = np.uint64(places[np.uint32(items[np.uint64(at)])])
             present[place >> np.uint64(6)] |= ONE << (place & np.uint64(63))
         for word in range(len(present)):
