@@ -100,8 +100,8 @@ def _branches(records: Sets, width: int, least: int) -> Iterator[tuple[Items, It
 
 def _falling(values: Ints) -> NDArray[Any]:
     """A key that sorts the largest first, in the narrowest type: NumPy sorts up to 16 bits without comparing."""
-    largest = values.max(initial=0)
-    return np.subtract(largest, values).astype(np.min_scalar_type(largest))
+    largest = int(values.max(initial=0))
+    return (largest - values).astype(np.min_scalar_type(largest))
 
 
 def _numbers(kept: Items, width: int) -> Items:

@@ -64,7 +64,7 @@ def _plain(value: Any) -> Any:
 
 
 @kernel
-def _length(octets: NDArray[np.uint8], at: int) -> int:
+def _length(octets: NDArray[np.uint8], at: np.int64) -> int:
     """The length that follows the first byte of the value at `at`, or 0 if its kind has none."""
     length = 0
     for byte in range(_LENGTH_SIZE[octets[at]]):
