@@ -1,7 +1,6 @@
 """Rules and episodes as Polars frames. A row of `rule_frame`, written as JSON, is the published record."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from lagrules.models.grid import Grid
 from lagrules.models.rules import Episode, Item, Rules, episode_id
 
 _ITEM = {"sensor": pl.String, "state": pl.String}
-# A selection has much the same episodes at one tick as at the next.
-_episode_id = lru_cache(maxsize=4096)(episode_id)
 
 
 def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
@@ -27,8 +24,8 @@ def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
     precursor_support = pl.Series(rules.precursor_support, dtype=pl.Int64)
     columns: dict[str, pl.Series | pl.Expr] = {
         "id": pl.concat_str(
-            _texts([f"{_episode_id(episode)}-" for episode in precursors], of_precursor),
-            _texts([f"{_episode_id(episode)}-" for episode in successors], of_successor),
+            _texts([f"{episode_id(episode)}-" for episode in precursors], of_precursor),
+            _texts([f"{episode_id(episode)}-" for episode in successors], of_successor),
             _texts([str(ticks) for ticks in lags], lag),
         ),
         "precursor": _episode_column(precursors).gather(of_precursor),

@@ -6,7 +6,8 @@ from difflib import get_close_matches
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.selection.items import DAY, TIME, ranges
+from lagrules.mining.selection.clock import DAY, TIME
+from lagrules.mining.selection.items import ranges
 from lagrules.models.errors import ConfigError
 from lagrules.models.settings import Settings
 

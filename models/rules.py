@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ Episode = tuple[tuple[Item, ...], ...]
 """Itemsets in order of time."""
 
 
+@lru_cache(maxsize=4096)
 def episode_id(episode: Episode) -> str:
     """A digest of the items alone, so that it survives a change in the order of a group's sensors."""
     return blake2b(json.dumps([sorted(itemset) for itemset in episode]).encode(), digest_size=8).hexdigest()

@@ -8,11 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.mining.frames import rule_frame
-from lagrules.mining.selection.counting import Counts, count_rules
+from lagrules.mining.selection.counting import Counter
 from lagrules.mining.selection.items import ItemTable
-from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.select import selection_of
-from lagrules.mining.selection.stepwise import Choice
+from lagrules.mining.selection.strata import Strata
 from lagrules.mining.selection.window import Window
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import MISSING, Events
@@ -103,13 +102,9 @@ class Backtest:
 
     def rules(self) -> pl.DataFrame:
         """The rules as mined, with their counts after the split."""
-        choices, window = self._selection.choices, Window(self._future, self._settings)
-        after: dict[Choice, Counts] = {}
-        for successor in dict.fromkeys(choice.successor for choice in choices):
-            own = [choice for choice in choices if choice.successor == successor]
-            after |= dict(zip(own, count_rules(Outcomes(window, successor), own), strict=True))
-        support = pl.Series([after[choice].support for choice in choices], dtype=pl.Int64)
-        occurrences = pl.Series([after[choice].precursor_support for choice in choices], dtype=pl.Int64)
+        window = Window(self._future, self._settings)
+        after = Counter(self._selection.choices, Strata(window, self._successors), window).counts(window)
+        support, occurrences = pl.Series(after.support), pl.Series(after.precursor_support)
         return rule_frame(self._selection.rules, self._settings.grid).with_columns(
             support_after=support,
             precursor_support_after=occurrences,

@@ -4,20 +4,18 @@ Weights are fitted for each horizon, so a rule that is published at its best lag
 baseline is the same sum fitted without the rules.
 """
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import unpack_bits
+from lagrules.mining.bits import Bitmap, kernel, unpack_bits
 from lagrules.mining.selection import logistic
+from lagrules.mining.selection.items import ranges
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.stepwise import Choice
 from lagrules.mining.selection.terms import Signals, Terms
-from lagrules.mining.selection.window import Window
-from lagrules.mining.threads import spread
 from lagrules.models.events import Events
 from lagrules.models.rules import Item
 
@@ -41,22 +39,21 @@ class Forecasts(NamedTuple):
 
 
 class RuleForecaster:
-    def __init__(
-        self, window: Window, outcomes: Sequence[Outcomes], choices: Sequence[Choice], earlier: Self | None = None
-    ) -> None:
+    def __init__(self, outcomes: Outcomes, choices: Sequence[Choice], earlier: Self | None = None) -> None:
         """`earlier` is a forecaster of the same outcomes. A successor whose rules are the same keeps its weights."""
-        self.choices = choices
+        window = outcomes.window
+        self.choices, self.successors = choices, outcomes.strata.successors
         self._settings, self._sensors = window.settings, window.events.sensors
-        self.successors = [outcome.successor for outcome in outcomes]
         rules: dict[Item, list[Choice]] = {successor: [] for successor in self.successors}
         for choice in choices:
             rules[choice.successor].append(choice)
         self._ids: list[list[str]] = [[rule.id for rule in each] for each in rules.values()]
-        self._terms = terms = Terms(window, outcomes, list(rules.values()))
-        self._overall = np.array([(each.hits[0].sum() + 0.5) / (each.observed[0].sum() + 1) for each in outcomes])
+        self._terms = terms = Terms(outcomes, list(rules.values()))
+        self._overall = (outcomes.hits[:, 0].sum(axis=1) + 0.5) / (outcomes.observed[:, 0].sum(axis=1) + 1)
         # A sensor's plain states exclude each other, so their probabilities may not add up to more than 1.
-        self._exclusive = np.array([state not in window.ranges for _, state in self.successors])[:, None, None]
-        self._firsts, self._sensor_of = _runs([sensor for sensor, _ in self.successors])
+        range_names = ranges(self._settings)
+        self._exclusive = np.array([state not in range_names for _, state in self.successors])[:, None, None]
+        _, self._firsts, self._sensor_of = np.unique(outcomes.strata.columns, return_index=True, return_inverse=True)
 
         self._weights: NDArray[np.float64] = np.zeros(terms.rows.shape)
         self._own_weights: NDArray[np.float64] = np.zeros((*terms.rows.shape[:2], terms.own))
@@ -68,9 +65,7 @@ class RuleForecaster:
                 self._own_weights[successor] = earlier._own_weights[successor]
             else:
                 unfitted.append(successor)
-        signals = terms.signals(window.events, window.events.ticks)
-        priors = _own_state_log_odds(outcomes, terms.strata)
-        list(spread(lambda s: self._fit(s, outcomes[s], signals, priors[s]), unfitted, window.threads))
+        self._fit(outcomes, unfitted)
 
     def forecast(self, recent: Events, tick: int) -> list[dict[str, Any]]:
         """One record a sensor, for the ticks after `tick`."""
@@ -122,48 +117,58 @@ class RuleForecaster:
         baseline = chances(held[..., :own], self._own_weights[:, horizons])
         return Forecasts(chances(held, weights), baseline, raised[..., ::2] | raised[..., 1::2])
 
-    def _fit(self, successor: int, outcomes: Outcomes, signals: Signals, log_odds: NDArray[np.float64]) -> None:
+    def _fit(self, outcomes: Outcomes, successors: Sequence[int]) -> None:
         terms, window = self._terms, outcomes.window
-        rules = len(self._ids[successor])
-        width = terms.own + 2 * rules
-        used, rows = np.unique(terms.rows[successor, :, :width], return_inverse=True)
-        flags = unpack_bits(signals.bitmaps[used])
-        known, holds = window.timeline.unpack(np.array([window.known[outcomes.successor.sensor], outcomes.holds]))
-        outcome = np.full(flags.shape[1], -1, np.int8)
-        outcome[signals.positions[known]] = holds[known]
-        priors = np.zeros(rows.shape)
-        priors[:, : terms.strata] = log_odds
+        signals = terms.signals(window.events, window.events.ticks)
+        priors = np.zeros(terms.rows.shape)
+        priors[:, :, : terms.strata] = _own_state_log_odds(outcomes)
         penalties = [_STATE_PENALTY] * terms.strata + [_HISTORY_PENALTY] * (terms.own - terms.strata)
-        penalties += _RULE_PENALTIES * rules
-        scaled = np.outer(np.arange(1, len(rows) + 1), penalties)
+        penalties += _RULE_PENALTIES * max(map(len, self._ids))
+        scaled = np.outer(np.arange(1.0, window.settings.max_lag + 1), penalties)
 
-        def fitted(width: int) -> NDArray[np.float64]:
-            weights = np.empty((len(rows), width))
-            layout = rows[:, :width].astype(np.int32, "C"), terms.backs[successor, :, :width].copy()
-            logistic.fit(flags, *layout, terms.strata, outcome, priors[:, :width].copy(), scaled, weights)
-            return weights
+        def fit(s: int) -> None:
+            before = _counts_before(outcomes.known[s], outcomes.own.holds[s], window.timeline.positions, signals)
+            layout, width = (terms.rows[s], terms.backs[s], terms.strata), terms.own + 2 * len(self._ids[s])
+            problem = logistic.Problem(signals.bitmaps, *layout, before, priors[s], scaled)
+            self._own_weights[s] = own = logistic.fit(problem, terms.own)
+            self._weights[s, :, :width] = logistic.fit(problem, width) if self._ids[s] else own
 
-        self._own_weights[successor] = fitted(terms.own)
-        self._weights[successor, :, :width] = fitted(width) if rules else self._own_weights[successor]
-
-
-def _runs(names: list[str]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where each run of equal names starts, and the run of each name."""
-    starts = np.array([place == 0 or name != names[place - 1] for place, name in enumerate(names)])
-    return np.flatnonzero(starts), np.cumsum(starts) - 1
+        window.each(fit, successors)
 
 
-def _own_state_log_odds(outcomes: Sequence[Outcomes], strata: int) -> NDArray[np.float64]:
+@kernel
+def _counts_before(known: Bitmap, holds: Bitmap, positions: NDArray[np.int64], signals: Signals) -> NDArray[np.int64]:
+    """The readings and the hits before each position of `signals`. Their own timeline has the events at `positions`."""
+    before = np.zeros((64 * signals.bitmaps.shape[1] + 1, 2), np.int64)
+    for e in range(len(positions)):
+        w, bit, after = positions[e] >> 6, np.uint64(positions[e] & 63), signals.positions[e] + 1
+        before[after, 0], before[after, 1] = known[w] >> bit & np.uint64(1), holds[w] >> bit & np.uint64(1)
+    readings, hits = 0, 0
+    for t in range(len(before)):
+        readings, hits = readings + before[t, 0], hits + before[t, 1]
+        before[t, 0], before[t, 1] = readings, hits
+    return before
+
+
+def _own_state_log_odds(outcomes: Outcomes) -> NDArray[np.float64]:
     """By successor, horizon and stratum. A state that a sensor has seldom been in takes after the other sensors."""
-    pooled: dict[tuple[str, str], Any] = defaultdict(int)
-    for each in outcomes:
-        for state, counts in zip(each.states, np.array([each.hits.T, each.observed.T]).swapaxes(0, 1), strict=False):
-            pooled[each.successor.state, state] += counts
-    log_odds = np.zeros((len(outcomes), len(outcomes[0].hits), strata))
-    for each, row in zip(outcomes, log_odds, strict=True):
-        hits, observed = np.array([pooled[each.successor.state, state] for state in each.states]).transpose(1, 2, 0)
-        # With no evidence from any sensor, a state is taken to be likelier to last than to change.
-        typical = (hits + [0.6 if state in each.wanted else 0.05 for state in each.states]) / (observed + 1)
-        rate = (each.hits[:, :-1] + _PRIOR_TICKS * typical) / (each.observed[:, :-1] + _PRIOR_TICKS)
-        row[:, : len(each.states)] = np.log(rate / (1 - rate))
-    return log_odds
+    strata = outcomes.strata
+    pool_of: dict[tuple[str, str], int] = {}
+    pools = np.array(
+        [
+            [pool_of.setdefault((successor.state, state), len(pool_of)) for state in states[:-1]]
+            for successor, states in zip(strata.successors, strata.states, strict=True)
+        ],
+        np.intp,
+    )
+    hits, observed = outcomes.hits[..., :-1], outcomes.observed[..., :-1]
+
+    def pooled(counts: NDArray[np.int64]) -> NDArray[np.int64]:
+        totals = np.zeros((len(pool_of), counts.shape[1]), np.int64)
+        np.add.at(totals, pools, counts.swapaxes(1, 2))
+        return totals[pools].swapaxes(1, 2)
+
+    # With no evidence from any sensor, a state is taken to be likelier to last than to change.
+    typical = (pooled(hits) + np.where(strata.lasting[:, None, :-1], 0.6, 0.05)) / (pooled(observed) + 1)
+    rate = (hits + _PRIOR_TICKS * typical) / (observed + _PRIOR_TICKS)
+    return np.asarray(np.log(rate / (1 - rate)))

@@ -7,7 +7,8 @@ its usual state. The older terms ask about any tick of a short spell.
 import numpy as np
 
 from lagrules.mining.bits import Bitmap, ahead
-from lagrules.mining.selection.outcomes import Outcomes
+from lagrules.mining.selection.outcomes import Outcomes, excess, tally
+from lagrules.mining.selection.strata import OwnBitmaps, Strata
 from lagrules.models.settings import Settings
 
 _SPELL_TICKS = 4
@@ -19,31 +20,34 @@ def carry_ticks(settings: Settings) -> int:
     return min(2, settings.time_bound)
 
 
-def own_signals(holds: Bitmap, unusual: Bitmap) -> Bitmap:
-    """Those two signals, and then for each whether it held in the spell that ends at a tick."""
-    ticks = np.array([holds, unusual])
+def own_signals(strata: Strata, own: OwnBitmaps) -> Bitmap:
+    """By signal and successor: those two, and then for each whether it held in the spell that ends at a tick."""
+    ticks = np.array([own.holds, strata.unusual(own)])
     spells = ticks.copy()
     for back in range(1, _SPELL_TICKS):
         spells |= ahead(ticks, -back)
     return np.concatenate([ticks, spells])
 
 
-def looks_back(settings: Settings) -> list[tuple[list[int], int]]:
+def looks_back(settings: Settings) -> list[tuple[int, int]]:
     """The terms: which of the `own_signals`, and how many ticks back."""
     reach = settings.time_bound + settings.max_lag - carry_ticks(settings)
-    ticks = [([0, 1], back) for back in (1, 2) if back < reach]
-    return ticks + [([2, 3], back) for back in (3, 3 + _SPELL_TICKS) if back + _SPELL_TICKS <= reach]
+    ticks = [(signal, back) for back in (1, 2) if back < reach for signal in (0, 1)]
+    spells = [(signal, back) for back in (3, 3 + _SPELL_TICKS) if back + _SPELL_TICKS <= reach for signal in (2, 3)]
+    return ticks + spells
 
 
-def history_bitmaps(outcomes: Outcomes) -> Bitmap:
-    """Where each term holds."""
-    known = np.bitwise_or.reduce(outcomes.strata[:-1])
-    own = own_signals(outcomes.holds, known & ~outcomes.strata[outcomes.usual])
-    return np.vstack([own[:0], *(ahead(own[signals], -back) for signals, back in looks_back(outcomes.window.settings))])
+def history_signals(outcomes: Outcomes) -> Bitmap:
+    """For each successor, a column for each term."""
+    own, terms = own_signals(outcomes.strata, outcomes.own), looks_back(outcomes.window.settings)
+    signals = np.zeros((*own.shape[1:], len(terms)), np.uint64)
+    for term, (signal, back) in enumerate(terms):
+        signals[:, :, term] = ahead(own[signal], -back)
+    return signals
 
 
 def has_memory(outcomes: Outcomes) -> bool:
-    """Whether the history says anything that the present state does not."""
-    terms = history_bitmaps(outcomes)
-    excess = outcomes.excess(outcomes.tally(np.vstack([terms, ~terms])))
-    return bool((excess >= _LEAST_EVIDENCE * np.arange(1, len(excess) + 1)[:, None]).any())
+    """Whether the history of any sensor says anything that its present state does not."""
+    least = _LEAST_EVIDENCE * np.arange(1, outcomes.window.settings.max_lag + 1)[:, None]
+    either_way = (np.hstack([signals, ~signals]) for signals in history_signals(outcomes))
+    return any((excess(outcomes[s], *tally(outcomes[s], each)) >= least).any() for s, each in enumerate(either_way))

@@ -1,69 +1,54 @@
 """What an item of a published rule means: a plain state, a range of classes, or a reading of the clock."""
 
-from collections.abc import Iterable, Sequence
-from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lagrules.mining.bits import Bitmap, kernel
+from lagrules.mining.selection.clock import HOURS_A_WEEK, HOURS_OF, hour_of_week
+from lagrules.mining.timeline import Timeline
 from lagrules.models.events import Events
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
 
-TIME = "@time"
-DAY = "@day"
-
-_HOUR_MS = 3_600_000
-_DAY_MS = 24 * _HOUR_MS
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-# Python's dates end at the years 1 and 9999.
-_DATED_MS = (-719_000 * _DAY_MS, 2_932_000 * _DAY_MS)
-_PERIODS = {
-    f"{start:02}:00-{(start + hours - 1) % 24 + 1:02}:00": (start, hours) for hours in (4, 2, 1) for start in range(24)
-}
-_HOURS_OF_WEEK = np.arange(7 * 24)
-_CLOCK = {
-    Item(DAY, "weekday"): _HOURS_OF_WEEK < 5 * 24,
-    Item(DAY, "weekend"): _HOURS_OF_WEEK >= 5 * 24,
-    **{Item(TIME, name): (_HOURS_OF_WEEK - start) % 24 < hours for name, (start, hours) in _PERIODS.items()},
-}
-
-
-def holds(item: Item, events: Events, settings: Settings) -> NDArray[np.bool_]:
-    """At which of `events` an item holds."""
-    held: NDArray[np.bool_] = ItemTable([item], events.sensors, settings).at(events)[0]
-    return held
-
 
 class ItemTable:
-    """A list of items, ready to be looked up in any events of these sensors."""
+    """A list of items, ready to be looked up in any events of these sensors.
+
+    Each item is a union of parts: of hours of the week, or of plain states of one sensor.
+    """
 
     def __init__(self, items: Sequence[Item], sensors: Sequence[str], settings: Settings) -> None:
-        self._settings = settings
-        self._ranges = ranges(settings)
-        column_of = {sensor: column for column, sensor in enumerate(sensors)}
-        self._size = len(items)
-        self._clock = [row for row, item in enumerate(items) if item.sensor not in column_of and item in _CLOCK]
-        self._hours = np.array([_CLOCK[items[row]] for row in self._clock])
-        self._by_state: dict[str, tuple[list[int], list[int]]] = {}
-        for row, (sensor, state) in enumerate(items):
-            if sensor in column_of:
-                rows, columns = self._by_state.setdefault(state, ([], []))
-                rows.append(row)
-                columns.append(column_of[sensor])
+        self._settings, self._size = settings, len(items)
+        plain_states, real = ranges(settings), set(sensors)
+        # The hours are the first parts, and the last is for the plain states that no item needs.
+        self._part_of: dict[tuple[str, str], int] = {}
+        parts = [
+            [
+                self._part_of.setdefault((item.sensor, state), HOURS_A_WEEK + len(self._part_of))
+                for state in plain_states.get(item.state, (item.state,))
+            ]
+            if item.sensor in real
+            else HOURS_OF.get(item, [])
+            for item in items
+        ]
+        self._parts = np.array([part for each in parts for part in each], np.int64)
+        self._rows = np.arange(len(items)).repeat(np.array([len(each) for each in parts], np.int64))
+        self._needs_clock = bool((self._parts < HOURS_A_WEEK).any())
+
+    def on(self, timeline: Timeline, ticks: NDArray[np.int64]) -> Bitmap:
+        """Where each item holds, given the timeline of some events and their ticks."""
+        parts = np.zeros((HOURS_A_WEEK + len(self._part_of) + 1, timeline.words), np.uint64)
+        parts[[self._part_of.get(item, -1) for item in timeline.items]] = timeline.bitmaps
+        if self._needs_clock:
+            _mark(hour_of_week(ticks, self._settings), timeline.positions, parts)
+        return unite(parts, self._parts, self._rows, self._size)
 
     def at(self, events: Events) -> NDArray[np.bool_]:
         """Whether each item (a row) holds at each event (a column)."""
-        held = np.zeros((self._size, len(events)), np.bool_)
-        code_of = {state: code for code, state in enumerate(events.states)}
-        codes = np.ascontiguousarray(events.codes.T)
-        for state, (rows, columns) in self._by_state.items():
-            for plain in self._ranges.get(state, frozenset([state])) & code_of.keys():
-                held[rows] |= codes[columns] == code_of[plain]
-        if self._clock:
-            held[self._clock] = self._hours[:, _hour_of_week(events.ticks, self._settings)]
-        return held
+        timeline = Timeline.of(events, 0)
+        return timeline.unpack(self.on(timeline, events.ticks))
 
 
 def ranges(settings: Settings) -> dict[str, frozenset[str]]:
@@ -89,31 +74,18 @@ def ranges(settings: Settings) -> dict[str, frozenset[str]]:
     return {name: states for states, name in found.items() if len(states) > 1 and name not in taken}
 
 
-def clock_items(settings: Settings) -> list[Item]:
-    """The clock items that ticks of this length can tell apart: none for months and rows."""
-    step = settings.grid.step
-    if step.unit != "ms" or step.ms > _DAY_MS:
-        return []
-    return [item for item in _CLOCK if item.sensor == DAY or _PERIODS[item.state][1] * _HOUR_MS >= step.ms]
+@kernel
+def unite(bitmaps: Bitmap, sources: NDArray[np.int64], rows: NDArray[np.int64], size: int) -> Bitmap:
+    """`size` unions of `bitmaps`, in which each of `sources` goes into its entry of `rows`."""
+    unions = np.zeros((size, bitmaps.shape[1]), np.uint64)
+    for i in range(len(sources)):
+        union, source = unions[rows[i]], bitmaps[sources[i]]
+        for w in range(len(union)):
+            union[w] |= source[w]
+    return unions
 
 
-def _hour_of_week(ticks: NDArray[np.int64], settings: Settings) -> NDArray[np.int64]:
-    """The local hour at which each tick starts, counted from midnight before Monday."""
-    zone = ZoneInfo(settings.timezone)
-
-    def offsets_ms(times_ms: Iterable[int]) -> NDArray[np.int64]:
-        local = ((_EPOCH + timedelta(milliseconds=int(ms))).astimezone(zone) for ms in times_ms)
-        return np.array([(time.utcoffset() or timedelta()).total_seconds() * 1000 for time in local], np.int64)
-
-    start_ms = settings.grid.start_ms(ticks)
-    if settings.grid.step.ms == _DAY_MS:
-        # A daily tick starts at midnight UTC, and most of it lies on the local day of its middle.
-        start_ms = start_ms + _DAY_MS // 2
-    start_ms = start_ms.clip(*_DATED_MS)
-    # Zones are slow to ask, so single ticks are looked up only on the days when the clocks change.
-    days, day = np.unique(start_ms // _DAY_MS * _DAY_MS, return_inverse=True)
-    offset_ms = offsets_ms(days)[day]
-    changing = offset_ms != offsets_ms(days + _DAY_MS)[day]
-    offset_ms[changing] = offsets_ms(start_ms[changing])
-    # The epoch fell on a Thursday.
-    return np.asarray(((start_ms + offset_ms) // _HOUR_MS + 3 * 24) % len(_HOURS_OF_WEEK))
+@kernel
+def _mark(rows: NDArray[np.int64], positions: NDArray[np.int64], bitmaps: Bitmap) -> None:
+    for e in range(len(rows)):
+        bitmaps[rows[e], positions[e] >> 6] |= np.uint64(1) << np.uint64(positions[e] & 63)

@@ -3,8 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from lagrules.mining.bits import count
 from lagrules.mining.restrictions import default_targets, nearness
-from lagrules.mining.selection.items import DAY, TIME
+from lagrules.mining.selection.clock import DAY, TIME, clock_items
+from lagrules.mining.selection.items import ItemTable, ranges
+from lagrules.mining.selection.persistence import Persistence
 from lagrules.mining.selection.window import Window
 from lagrules.models.errors import LimitError
 from lagrules.models.rules import Item
@@ -47,28 +50,35 @@ def check_work(window: Window, trials: int) -> None:
 
 
 class Scope:
-    """The items that precursors may use. A successor's own sensor is left out: it makes the baseline."""
+    """The items that precursors may use. `bitmaps[i]` says where `items[i]` holds.
+
+    Plain states come first, so they win a tie with a range.
+    """
 
     def __init__(self, window: Window) -> None:
-        settings, sensors = window.settings, window.events.sensors
-        self._column_of = {sensor: column for column, sensor in enumerate((*sensors, TIME, DAY))}
-        # The clock is near every sensor.
-        self._near = np.pad(nearness(sensors, settings), ((0, 2), (0, 0)), constant_values=True)
+        self.window = window
+        settings, sensors, timeline = window.settings, window.events.sensors, window.timeline
+        range_names = ranges(settings)
+        wider = [Item(sensor, name) for sensor in sensors for name in range_names]
+        wider += [item for item in clock_items(settings) if item.sensor not in window.column_of]
+        self.items = (*timeline.items, *wider)
+        table = ItemTable(wider, sensors, settings)
+        self.bitmaps = np.vstack([timeline.bitmaps, table.on(timeline, window.events.ticks)])
+        self.persistence = Persistence(window, self.bitmaps)
+        column_of = {TIME: -2, DAY: -1} | window.column_of
+        self.columns = np.array([column_of[item.sensor] for item in self.items], np.int64)
+        """The number of each item's sensor, which is negative for the clock."""
+        # The clock is near every sensor. A successor's own sensor is left out: it makes the baseline.
+        self._near = np.ones((len(sensors), len(sensors) + 2), np.bool_)
+        self._near[:, :-2] = nearness(sensors, settings).T
         np.fill_diagonal(self._near, False)
-        self.columns = np.array([self._column_of[item.sensor] for item in window.items], np.intp)
-        """The number of each item's sensor, with the clock's after the real ones."""
-        self.is_clock = self.columns >= len(sensors)
-        counts = window.counts[:-1]
-        self._rows_before: dict[str, NDArray[np.intp]] = {}
+        counts = count(self.bitmaps)
         self._allowed = (counts >= window.least_support) & (counts < len(window.events))
         if settings.precursor_sensors:
-            self._allowed &= np.isin(self.columns, [self._column_of[name] for name in settings.precursor_sensors])
+            self._allowed &= np.isin(self.columns, [column_of[name] for name in settings.precursor_sensors])
         if states := settings.precursor_states:
-            self._allowed &= self.is_clock | np.array([item.state in states for item in window.items], np.bool_)
+            self._allowed &= (self.columns < 0) | np.array([item.state in states for item in self.items], np.bool_)
 
-    def rows_before(self, sensor: str) -> NDArray[np.intp]:
-        """The rows of the window's items that may go before a state of `sensor`."""
-        if sensor not in self._rows_before:
-            near = self._near[self.columns, self._column_of[sensor]]
-            self._rows_before[sensor] = np.flatnonzero(self._allowed & near)
-        return self._rows_before[sensor]
+    def rows_before(self, column: int) -> NDArray[np.int64]:
+        """The items that may go before a state of the sensor with that number."""
+        return np.flatnonzero(self._allowed & self._near[column].take(self.columns))

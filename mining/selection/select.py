@@ -5,25 +5,26 @@ set seldom changes from one tick to the next, and most refreshes only count, alt
 the window.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lagrules.mining.restrictions import check_names
-from lagrules.mining.selection.counting import LEAST_OCCASIONS, Counts, count_rules
+from lagrules.mining.selection.counting import LEAST_OCCASIONS, Counter, Counts
 from lagrules.mining.selection.forecaster import RuleForecaster
-from lagrules.mining.selection.outcomes import Outcomes
-from lagrules.mining.selection.ranking import scores_of
+from lagrules.mining.selection.ranking import Ranking, ordinary_states
 from lagrules.mining.selection.scope import successors
 from lagrules.mining.selection.settled import Settled, whole_panes
 from lagrules.mining.selection.stepwise import Choice
+from lagrules.mining.selection.strata import Strata
 from lagrules.mining.selection.window import Window
 from lagrules.models.events import Events
-from lagrules.models.rules import Rules
+from lagrules.models.rules import Episode, Rules
 from lagrules.models.settings import Settings
-from lagrules.models.thresholds import least_count
+from lagrules.models.thresholds import as_written
 
 _DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR = 300, 2
 
@@ -37,32 +38,23 @@ class Selection:
 
 
 class Selector:
-    """Selects from one window after another, perhaps in several threads. It remembers the last settled part."""
+    """Selects from one window after another, perhaps in several threads. It remembers what the last one needed."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._settled: Settled | None = None
+        self._last: _Chosen | None = None
 
     def select(self, events: Events) -> Selection:
         settings = self._settings
         check_names(settings, events.sensors)
         if not len(events) or not (wanted := successors(window := Window(events, settings))):
-            return Selection([], _rules([], [], []), lambda: None)
-        settled, part = self._settled, whole_panes(events)
-        if settled is None or not settled.is_of(part, wanted):
-            self._settled = settled = Settled(part, wanted, settings)
-        kept = {
-            choice: counts
-            for successor, choices in settled.chosen.items()
-            if choices
-            for choice, counts in zip(choices, count_rules(Outcomes(window, successor), choices), strict=True)
-            if _holds_up(counts, window)
-        }
-        scores = scores_of(list(kept), window)
-        most = settings.top or max(_DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR * len(events.sensors))
-        ranked = sorted(kept, key=lambda choice: (-scores[choice], settled.ids[choice]))[:most]
-        rules = _rules(ranked, [kept[choice] for choice in ranked], [scores[choice] for choice in ranked])
-        return Selection(ranked, rules, partial(settled.forecaster, ranked))
+            return Selection([], _rules([], np.zeros((0, 3), np.int64), Counts.zeros(0), np.zeros(0)), lambda: None)
+        chosen, part = self._last, whole_panes(events)
+        if chosen is None or not chosen.settled.is_of(part, wanted):
+            self._last = chosen = _Chosen(Settled(part, wanted, settings), window)
+        elif not chosen.suits(window):
+            self._last = chosen = _Chosen(chosen.settled, window)
+        return chosen.selection(window)
 
 
 def selection_of(events: Events, settings: Settings) -> Selection:
@@ -70,24 +62,50 @@ def selection_of(events: Events, settings: Settings) -> Selection:
     return Selector(settings).select(events)
 
 
-def _holds_up(counts: Counts, window: Window) -> bool:
-    floor = window.settings.confidence_floor
-    confident = least_count(floor, counts.precursor_support) if floor else 0
-    return counts.support >= max(window.least_support, confident) and counts.occasions >= LEAST_OCCASIONS
+class _Chosen:
+    """The choices of a settled part, ranked and ready to be counted in the windows around it."""
+
+    def __init__(self, settled: Settled, window: Window) -> None:
+        self.settled, choices = settled, settled.choices
+        strata = settled.strata if settled.strata.suits(window) else Strata(window, settled.strata.successors)
+        self._counter, self._ranking = Counter(choices, strata, window), Ranking(choices, ordinary_states(window))
+        place_of: dict[Episode, int] = {}
+        shapes = [
+            [*(place_of.setdefault(side, len(place_of)) for side in (precursor, ((successor,),))), lag]
+            for precursor, successor, lag, _ in choices
+        ]
+        self._episodes, self._shapes = list(place_of), np.array(shapes, np.int64).reshape(-1, 3)
+
+    def suits(self, window: Window) -> bool:
+        return self._counter.strata.suits(window) and self._ranking.ordinary == ordinary_states(window)
+
+    def selection(self, window: Window) -> Selection:
+        counts, order = self._counter.counts(window), self._ranking.order
+        most = window.settings.top or max(_DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR * len(window.events.sensors))
+        kept = order[_hold_up(counts, window)[order]][:most]
+        counts = Counts._make(column[kept] for column in counts)
+        rules = _rules(self._episodes, self._shapes[kept], counts, self._ranking.scores[kept])
+        choices = [self.settled.choices[r] for r in kept.tolist()]
+        return Selection(choices, rules, partial(self.settled.forecaster, choices))
 
 
-def _rules(choices: Sequence[Choice], counts: Sequence[Counts], scores: Sequence[float]) -> Rules:
-    sides = [episode for choice in choices for episode in (choice.precursor, ((choice.successor,),))]
-    place_of = {episode: place for place, episode in enumerate(dict.fromkeys(sides))}
-    places = np.array([place_of[episode] for episode in sides], np.int64)
-    support, occurrences, unobserved, baseline, occasions = np.array(counts, np.float64).reshape(-1, 5).T
+def _hold_up(counts: Counts, window: Window) -> NDArray[np.bool_]:
+    hold_up = (counts.support >= window.least_support) & (counts.occasions >= LEAST_OCCASIONS)
+    if window.settings.confidence_floor:
+        # Python's integers keep the comparison exact.
+        part, whole = as_written(window.settings.confidence_floor).as_integer_ratio()
+        hold_up &= counts.support.astype(object) * whole >= counts.precursor_support.astype(object) * part
+    return hold_up
+
+
+def _rules(episodes: list[Episode], shapes: NDArray[np.int64], counts: Counts, scores: NDArray[np.float64]) -> Rules:
+    precursor, successor, lag = shapes.T
+    baseline = counts.expected / counts.observed
     extras = {
         "baseline": baseline.round(3),
-        "lift": (support / (occurrences - unobserved) / np.maximum(baseline, 1e-9)).round(2),
-        "occasions": occasions.astype(np.int64),
-        "unobserved": unobserved.astype(np.int64),
-        "score": np.array(scores, np.float64),
+        "lift": (counts.support / counts.observed / np.maximum(baseline, 1e-9)).round(2),
+        "occasions": counts.occasions,
+        "unobserved": counts.precursor_support - counts.observed,
+        "score": scores,
     }
-    lag = np.array([choice.lag for choice in choices], np.int64)
-    counted = support.astype(np.int64), occurrences.astype(np.int64)
-    return Rules(list(place_of), places[::2], places[1::2], lag, *counted, extras)
+    return Rules(episodes, precursor, successor, lag, counts.support, counts.precursor_support, extras)

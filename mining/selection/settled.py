@@ -4,15 +4,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lagrules.mining.selection.candidates import Search
+from lagrules.mining.selection.candidates import Candidates, candidates_of
 from lagrules.mining.selection.counting import can_succeed
 from lagrules.mining.selection.forecaster import RuleForecaster
+from lagrules.mining.selection.history import history_signals
 from lagrules.mining.selection.outcomes import Outcomes
 from lagrules.mining.selection.scope import Scope, check_work
 from lagrules.mining.selection.significance import least_evidence
 from lagrules.mining.selection.stepwise import Choice, choose
+from lagrules.mining.selection.strata import Strata
 from lagrules.mining.selection.window import Window
-from lagrules.mining.threads import spread
 from lagrules.models.events import Events
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
@@ -32,16 +33,15 @@ class Settled:
 
     def __init__(self, events: Events, successors: Sequence[Item], settings: Settings) -> None:
         self._window = Window(events, settings)
-        self._successors = successors
-        self._outcomes = [Outcomes(self._window, successor) for successor in successors]
+        self.strata = Strata(self._window, successors)
+        self._outcomes = Outcomes(self._window, self.strata)
         self._forecaster: RuleForecaster | None = None
-        self.chosen = self._choose()
-        self.ids = {choice: choice.id for choices in self.chosen.values() for choice in choices}
+        self.choices = self._choose()
 
     def is_of(self, events: Events, successors: Sequence[Item]) -> bool:
         own = self._window.events
         return (
-            (successors, events.sensors, events.states) == (self._successors, own.sensors, own.states)
+            (successors, events.sensors, events.states) == (self.strata.successors, own.sensors, own.states)
             and np.array_equal(events.ticks, own.ticks)
             and np.array_equal(events.codes, own.codes)
         )
@@ -49,19 +49,25 @@ class Settled:
     def forecaster(self, published: Sequence[Choice]) -> RuleForecaster:
         forecaster = self._forecaster
         if forecaster is None or forecaster.choices != published:
-            self._forecaster = forecaster = RuleForecaster(self._window, self._outcomes, published, forecaster)
+            self._forecaster = forecaster = RuleForecaster(self._outcomes, published, forecaster)
         return forecaster
 
-    def _choose(self) -> dict[Item, list[Choice]]:
-        window = self._window
-        possible = can_succeed(window, self._successors)
-        if not possible.any():
-            return {}
-        scope = Scope(window)
-        searches = [Search(self._outcomes[place], scope) for place in np.flatnonzero(possible).tolist()]
-        trials = [search.trials for search in searches]
+    def _choose(self) -> list[Choice]:
+        window, outcomes, columns = self._window, self._outcomes, self.strata.columns
+        possible = np.flatnonzero(can_succeed(outcomes.own.holds, window.least_support)).tolist()
+        if not possible:
+            return []
+        scope, history = Scope(window), history_signals(outcomes)
+        rows = {column: scope.rows_before(column) for column in set(columns[possible].tolist())}
+        trials = [len(rows[columns[s]]) * window.settings.max_lag for s in possible]
         check_work(window, sum(trials))
-        found = list(spread(Search.candidates, searches, window.threads))
+
+        def search(s: int) -> Candidates:
+            return candidates_of(outcomes[s], rows[columns[s]], scope)
+
+        found = window.each(search, possible)
         levels = least_evidence([each.evidence for each in found], trials)
-        chosen = spread(lambda s: choose(searches[s].outcomes, found[s], levels[s]), range(len(found)), window.threads)
-        return {search.outcomes.successor: choices for search, choices in zip(searches, chosen, strict=True)}
+        chosen = window.each(
+            lambda i: choose(outcomes, possible[i], history[possible[i]], scope, found[i], levels[i]), range(len(found))
+        )
+        return [choice for choices in chosen for choice in choices]

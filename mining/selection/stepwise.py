@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, ahead, count, count_both, count_pairs, kernel
-from lagrules.mining.selection.candidates import Candidates, episode_of, signals_of
-from lagrules.mining.selection.history import history_bitmaps
-from lagrules.mining.selection.outcomes import Outcomes
-from lagrules.mining.selection.window import delay
+from lagrules.mining.bits import Bitmap, count_both, kernel, popcount, word_at
+from lagrules.mining.occurrences import path_starts
+from lagrules.mining.selection.candidates import Candidates
+from lagrules.mining.selection.outcomes import Outcome, Outcomes, add_shared, tally
+from lagrules.mining.selection.precursors import delay, delays_of, episode_of, signals_of
+from lagrules.mining.selection.scope import Scope
 from lagrules.models.rules import Episode, Item, rule_id
 
 _LEAST_GAIN = 4.0
@@ -37,106 +38,95 @@ class Choice(NamedTuple):
         return rule_id(self.precursor, ((self.successor,),), self.lag)
 
 
-def choose(outcomes: Outcomes, candidates: Candidates, least_evidence: float) -> list[Choice]:
-    window, settings = outcomes.window, outcomes.window.settings
-    candidates = candidates[candidates.evidence.max(axis=0) >= least_evidence]
-    if not len(candidates):
+def choose(
+    outcomes: Outcomes, s: int, history: Bitmap, scope: Scope, candidates: Candidates, least_evidence: float
+) -> list[Choice]:
+    """The rules of successor `s`, best first. They have to add to the signals of its `history`."""
+    settings, outcome = outcomes.window.settings, outcomes[s]
+    significant = candidates.evidence >= least_evidence
+    rows = np.nonzero(significant.any(axis=1))[0]
+    if not len(rows):
         return []
-    signals = np.vstack([signals_of(window, candidates.paths), history_bitmaps(outcomes)])
-    tally = outcomes.tally(signals)
-    variances = outcomes.rates * (1 - outcomes.rates) + _EXTRA_VARIANCE
-    surplus = (tally.hits - tally.observed * outcomes.rates[..., None]) / np.sqrt(variances)[..., None]
-    surplus = np.ascontiguousarray(surplus.swapaxes(0, 1))
-    weights = np.ascontiguousarray(1 / candidates.inflation)
-    significant = np.ascontiguousarray(candidates.evidence >= least_evidence)
-    worth = np.array([_LASTING_WORTH if state in outcomes.wanted else 1.0 for state in (*outcomes.states, "")])
-    rows, horizons = np.zeros((2, settings.rules_per_target), np.int64)
-    gains = np.zeros(settings.rules_per_target)
-    chosen = _forward(signals, outcomes.strata, surplus, weights, significant, worth, rows, horizons, gains)
+    paths, weights = candidates.paths[rows], (significant / candidates.inflation)[rows].T.copy()
+    starts = path_starts(scope.bitmaps, paths, settings.time_bound)
+    signals = np.hstack([signals_of(starts, delays_of(paths, settings.time_bound)), history])
+    worth, most = np.where(outcomes.strata.lasting[s], _LASTING_WORTH, 1.0), settings.rules_per_target
+    taken, horizons, gains = _forward(outcome, signals, *tally(outcome, signals), weights, worth, most)
     choices = []
-    for place in _originals(signals[rows[:chosen]], horizons[:chosen], outcomes.holds):
-        precursor = episode_of(window, candidates.paths[rows[place]])
-        lag = int(horizons[place]) + delay(precursor, settings.time_bound)
-        choices.append(Choice(precursor, outcomes.successor, lag, float(gains[place])))
+    for step in _originals(signals, taken, horizons, outcome.holds).nonzero()[0].tolist():
+        precursor = episode_of(paths[taken[step]].tolist(), scope.items)
+        lag = int(horizons[step]) + delay(precursor, settings.time_bound)
+        choices.append(Choice(precursor, outcomes.strata.successors[s], lag, float(gains[step])))
     return choices
-
-
-def _originals(signals: Bitmap, horizons: NDArray[np.int64], holds: Bitmap) -> list[int]:
-    """The rules that do not merely repeat the successes of a better one, which is as sure and warns as early."""
-    if len(signals) < 2:
-        return list(range(len(signals)))
-    due = np.array([ahead(signal, -horizon) for signal, horizon in zip(signals, horizons.tolist(), strict=True)])
-    shared = count_pairs(due & holds, due)
-    successes = shared.diagonal()
-    confidence = successes / count(signals)
-    copies = (shared >= _COPY_SHARE * successes[:, None]) & (confidence >= confidence[:, None])
-    copies &= horizons >= horizons[:, None]
-    originals: list[int] = np.flatnonzero(~np.tril(copies, -1).any(axis=1)).tolist()
-    return originals
 
 
 @kernel
 def _forward(
+    outcome: Outcome,
     signals: Bitmap,
-    strata: Bitmap,
-    surplus: NDArray[np.float64],
+    observed: NDArray[np.int32],
+    hits: NDArray[np.int32],
     weights: NDArray[np.float64],
-    significant: NDArray[np.bool_],
     worth: NDArray[np.float64],
-    rows: NDArray[np.int64],
-    horizons: NDArray[np.int64],
-    gains: NDArray[np.float64],
-) -> int:
-    """Fill `rows`, `horizons` and `gains`, and say how far. The signals after the candidates are taken in first."""
-    candidates = len(weights[0])
-    given = len(signals) - candidates
-    basis = np.zeros((len(strata), 1 + given + len(rows), len(signals)))
-    spread = np.zeros((len(strata), len(signals)))
-    for k in range(len(strata)):
-        size = max(count_both(strata[k], strata[k]), 1)
-        for i in range(len(signals)):
-            ticks = count_both(signals[i], strata[k])
-            basis[k, 0, i] = ticks / np.sqrt(size)
-            spread[k, i] = ticks - ticks * ticks / size
-    for step in range(given + len(rows)):
-        taken, chosen = candidates + step, step - given
-        if chosen >= 0:
-            taken = -1
-            for i in range(candidates):
-                horizon, merit = _best_horizon(i, surplus, spread, weights, significant, worth)
-                if horizon and merit > gains[chosen]:
-                    taken, horizons[chosen], gains[chosen] = i, horizon, merit
+    most: int,
+) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+    """The candidate, horizon and gain of each step. The signals after the candidates are taken in first.
+
+    `weights` are by horizon and candidate, and 0 where it is not significant.
+    """
+    (horizons, strata, size), candidates = hits.shape, weights.shape[1]
+    given = size - candidates
+    # What is left of each signal's variance, and of its covariance with the outcome.
+    spread, surplus = np.zeros((strata, size)), np.zeros((strata, horizons, size))
+    basis = np.zeros((strata, 1 + given + most, size))
+    for k in range(strata):
+        ticks, within = max(count_both(outcome.strata[k], outcome.strata[k]), 1), np.zeros(size, np.int32)
+        for w in range(len(signals)):
+            add_shared(signals[w], outcome.strata[k, w], within)
+        for i in range(size):
+            basis[k, 0, i], spread[k, i] = within[i] / np.sqrt(ticks), within[i] - within[i] * within[i] / ticks
+        for h in range(horizons):
+            rate = outcome.hits[h, k] / max(outcome.observed[h, k], 1)
+            deviation = np.sqrt(rate * (1 - rate) + _EXTRA_VARIANCE)
+            for i in range(size):
+                surplus[k, h, i] = np.divide(hits[h, k, i] - observed[h, k, i] * rate, deviation)
+    rows, lags, gains = np.zeros(most, np.int64), np.zeros(most, np.int64), np.zeros(most)
+    for step in range(-given, most):
+        taken = size + step
+        if step >= 0:
+            taken, lags[step], gains[step] = _best_next(surplus, spread, weights, worth)
             if taken < 0:
-                return chosen
-            rows[chosen] = taken
-        for k in range(len(strata)):
-            _take_in(signals, strata[k], taken, basis[k], step + 1, spread[k], surplus[k])
-    return len(rows)
+                return rows[:step], lags[:step], gains[:step]
+            rows[step] = taken
+        for k in range(strata):
+            _take_in(signals, outcome.strata[k], taken, basis[k], 1 + given + step, spread[k], surplus[k])
+    return rows, lags, gains
 
 
 @kernel
-def _best_horizon(
-    i: int,
-    surplus: NDArray[np.float64],
-    spread: NDArray[np.float64],
-    weights: NDArray[np.float64],
-    significant: NDArray[np.bool_],
-    worth: NDArray[np.float64],
-) -> tuple[int, float]:
-    """The horizon at which candidate i explains most, or 0 if it adds too little at any, and its largest gain."""
-    horizon, most, merit = 0, 0.0, 0.0
-    for h in range(len(weights)):
-        if significant[h, i]:
-            explained, news = 0.0, 0.0
-            for k in range(len(spread)):
-                part = surplus[k, h, i] * abs(surplus[k, h, i]) / (spread[k, i] + _EXTRA_TICKS)
-                explained += part
-                news += part * worth[k]
-            if explained * weights[h, i] >= _LEAST_GAIN:
-                merit = max(merit, news * weights[h, i])
-                if news > most:
-                    horizon, most = h + 1, news
-    return horizon, merit
+def _best_next(
+    surplus: NDArray[np.float64], spread: NDArray[np.float64], weights: NDArray[np.float64], worth: NDArray[np.float64]
+) -> tuple[int, int, float]:
+    """The candidate that adds most or else -1, the horizon at which it explains most, and its largest gain."""
+    horizons, candidates = weights.shape
+    explained, news = np.zeros(weights.shape), np.zeros(weights.shape)
+    for k in range(len(spread)):
+        for h in range(horizons):
+            for i in range(candidates):
+                part = np.divide(surplus[k, h, i] * abs(surplus[k, h, i]), spread[k, i] + _EXTRA_TICKS)
+                explained[h, i] += part
+                news[h, i] += part * worth[k]
+    best = -1, 0, 0.0
+    for i in range(candidates):
+        horizon, most, gain = 0, 0.0, 0.0
+        for h in range(horizons):
+            if explained[h, i] * weights[h, i] >= _LEAST_GAIN:
+                gain = max(gain, news[h, i] * weights[h, i])
+                if news[h, i] > most:
+                    horizon, most = h + 1, news[h, i]
+        if gain > best[2]:
+            best = i, horizon, gain
+    return best
 
 
 @kernel
@@ -154,17 +144,42 @@ def _take_in(
         for h in range(len(surplus)):
             surplus[h, taken] = 0.0
         return
-    within = np.empty(len(stratum), np.uint64)
-    for w in range(len(stratum)):
-        within[w] = signals[taken, w] & stratum[w]
-    norm = np.sqrt(spread[taken])
-    for i in range(len(signals)):
-        shared = float(count_both(signals[i], within))
-        for earlier in range(step):
-            shared -= basis[earlier, i] * basis[earlier, taken]
-        basis[step, i] = shared / norm
-        spread[i] -= basis[step, i] * basis[step, i]
+    norm, shared, new = np.sqrt(spread[taken]), np.zeros(len(spread), np.int32), basis[step]
+    for w in range(len(signals)):
+        if signals[w, taken] & stratum[w]:
+            add_shared(signals[w], signals[w, taken] & stratum[w], shared)
+    for i in range(len(new)):
+        new[i] = shared[i]
+    for earlier in range(step):
+        _subtract(new, basis[earlier], basis[earlier, taken])
+    for i in range(len(new)):
+        new[i] /= norm
+        spread[i] -= new[i] * new[i]
     for h in range(len(surplus)):
-        explained = surplus[h, taken] / norm
-        for i in range(len(signals)):
-            surplus[h, i] -= explained * basis[step, i]
+        _subtract(surplus[h], new, surplus[h, taken] / norm)
+
+
+@kernel
+def _subtract(values: NDArray[np.float64], others: NDArray[np.float64], times: float) -> None:
+    for i in range(len(values)):
+        values[i] -= times * others[i]
+
+
+@kernel
+def _originals(
+    signals: Bitmap, taken: NDArray[np.int64], horizons: NDArray[np.int64], holds: Bitmap
+) -> NDArray[np.bool_]:
+    """Which rules do not merely repeat the successes of a better one, which is as sure and warns as early."""
+    successes = np.zeros((len(taken), len(holds)), np.uint64)
+    confidence, is_original = np.zeros(len(taken)), np.zeros(len(taken), np.bool_)
+    for i in range(len(taken)):
+        signal, occurrences = signals[:, taken[i]], 0
+        for w in range(len(holds)):
+            successes[i, w] = word_at(signal, 64 * w - horizons[i]) & holds[w]
+            occurrences += popcount(signal[w])
+        support = count_both(successes[i], holds)
+        confidence[i], is_original[i] = support / occurrences, True
+        for better in range(i):
+            if confidence[better] >= confidence[i] and horizons[better] >= horizons[i]:
+                is_original[i] &= count_both(successes[i], successes[better]) < _COPY_SHARE * support
+    return is_original

@@ -12,18 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap
-from lagrules.mining.occurrences import path_starts
+from lagrules.mining.bits import Bitmap, kernel
 from lagrules.mining.selection.history import carry_ticks, has_memory, looks_back, own_signals
-from lagrules.mining.selection.items import ItemTable
 from lagrules.mining.selection.outcomes import Outcomes
+from lagrules.mining.selection.precursors import Precursors, delay
 from lagrules.mining.selection.stepwise import Choice
-from lagrules.mining.selection.window import Window, delay, paths_of
 from lagrules.mining.timeline import Timeline
 from lagrules.models.events import MISSING, Events
-from lagrules.models.rules import Item
 
-_NOTHING = Item("", "")
 _OWN_SIGNALS = 4
 
 
@@ -40,63 +36,60 @@ class Terms:
     holds, and fills the places that a successor does not use.
     """
 
-    def __init__(self, window: Window, outcomes: Sequence[Outcomes], rules: Sequence[Sequence[Choice]]) -> None:
-        self._settings = settings = window.settings
-        self._sensors = window.events.sensors
-        precursors = list(dict.fromkeys(rule.precursor for each in rules for rule in each))
-        strata = [[Item(outcome.successor.sensor, state) for state in outcome.states] for outcome in outcomes]
-        items = [_NOTHING, *(outcome.successor for outcome in outcomes), *(item for each in strata for item in each)]
-        items += [item for precursor in precursors for itemset in precursor for item in itemset]
-        row_of = {item: row for row, item in enumerate(dict.fromkeys(items))}
-        self._table = ItemTable(list(row_of), self._sensors, settings)
-        self._paths = paths_of(precursors, row_of)
-        self.strata = max(map(len, strata))
-        self._successors = np.array([row_of[outcome.successor] for outcome in outcomes])
-        self._strata = np.array(
-            [[row_of[item] for item in each] + [0] * (self.strata + 1 - len(each)) for each in strata]
-        )
-        self._usual = self._strata[np.arange(len(outcomes)), [outcome.usual for outcome in outcomes]]
-
+    def __init__(self, outcomes: Outcomes, rules: Sequence[Sequence[Choice]]) -> None:
+        self._settings = settings = outcomes.window.settings
+        self._sensors, self._strata = outcomes.window.events.sensors, outcomes.strata
         # Where no sensor's history matters, its weights would only add noise.
-        looks = looks_back(settings) if any(map(has_memory, outcomes)) else []
-        history = [(signal, back) for signals, back in looks for signal in signals]
+        history = looks_back(settings) if has_memory(outcomes) else []
+        successors, self.strata = len(outcomes), outcomes.strata.size
         self.own = self.strata + len(history)
-        shape = (len(outcomes), settings.max_lag, self.own + 2 * max(map(len, rules)))
+        shape = (successors, settings.max_lag, self.own + 2 * max(map(len, rules)))
         self.rows, self.backs = np.zeros((2, *shape), np.int32)
-        self.rows[:, :, : self.strata] = self._strata[:, None, :-1]
-        for term, (signal, back) in enumerate(history, self.strata):
-            self.rows[:, :, term] = len(row_of) + signal * len(outcomes) + np.arange(len(outcomes))[:, None]
+        own_terms = [(k, 0) for k in range(self.strata)] + [(self.strata + signal, back) for signal, back in history]
+        for term, (signal, back) in enumerate(own_terms):
+            self.rows[:, :, term] = 1 + signal * successors + np.arange(successors)[:, None]
             self.backs[:, :, term] = back
-        first = len(row_of) + _OWN_SIGNALS * len(outcomes)
+
+        precursors = list(dict.fromkeys(rule.precursor for each in rules for rule in each))
+        self._precursors = Precursors(precursors, self._sensors, settings)
+        first = 1 + (self.strata + _OWN_SIGNALS) * successors
         signal_of = {precursor: row for row, precursor in enumerate(precursors, first)}
-        horizons = np.arange(1, settings.max_lag + 1)
-        for rows, backs, each in zip(self.rows, self.backs, rules, strict=True):
-            for term, rule in zip(range(self.own, shape[2], 2), each, strict=False):
-                wait = delay(rule.precursor, settings.time_bound)
-                earlier = rule.lag - wait - 1
-                rows[:, term], backs[:, term] = signal_of[rule.precursor], wait
-                rows[:earlier, term + 1] = signal_of[rule.precursor]
-                backs[:earlier, term + 1] = rule.lag - horizons[:earlier]
+        columns = [
+            (s, self.own + 2 * place, signal_of[rule.precursor], rule.lag, delay(rule.precursor, settings.time_bound))
+            for s, each in enumerate(rules)
+            for place, rule in enumerate(each)
+        ]
+        s, term, row, lag, wait = np.array(columns, np.int64).reshape(-1, 5).T[:, :, None]
+        h = np.arange(settings.max_lag)
+        self.rows[s, h, term], self.backs[s, h, term] = row, wait
+        earlier = lag - h - 1 > wait
+        self.rows[s, h, term + 1], self.backs[s, h, term + 1] = row * earlier, (lag - h - 1) * earlier
 
     def signals(self, events: Events, ticks: NDArray[np.int64]) -> Signals:
         """The signals of `events`, on a timeline that includes `ticks`."""
         settings = self._settings
         events = _carried(events.recoded(self._sensors, events.states), ticks, carry_ticks(settings))
         reach = settings.max_lag + settings.time_bound
-        timeline = Timeline.of(Events((), (), events.ticks, events.codes[:, :0]), reach, offset=reach)
-        items = timeline.pack(self._table.at(events))
-        known = np.bitwise_or.reduce(items[self._strata], axis=1)
-        own = own_signals(items[self._successors], known & ~items[self._usual])
-        bitmaps = np.vstack([items, *own, path_starts(items, self._paths, settings.time_bound)])
+        timeline = Timeline.of(events, reach, offset=reach)
+        own = self._strata.on(timeline, events.ticks)
+        never, starts = own.strata[:1, -1], self._precursors.starts(timeline, events.ticks)
+        bitmaps = np.vstack([never, *own.strata.swapaxes(0, 1)[:-1], *own_signals(self._strata, own), starts])
         return Signals(bitmaps, timeline.positions[np.searchsorted(events.ticks, ticks)])
 
 
 def _carried(events: Events, ticks: NDArray[np.int64], carry: int) -> Events:
     """`events` with a row for each of `ticks`, in which a reading stands in for up to `carry` missing ones after it."""
-    backs = np.arange(carry + 1)
-    every = np.unique(np.concatenate([(events.ticks + backs[:, None]).ravel(), ticks]))
+    every = np.sort(np.concatenate([*(events.ticks + back for back in range(carry + 1)), ticks]), kind="stable")
+    every = every[np.diff(every, prepend=every[:1] - 1) > 0]
     codes = np.full((len(every), len(events.sensors)), MISSING, np.int16)
-    for back in backs[::-1]:
-        rows = np.searchsorted(every, events.ticks + back)
-        codes[rows] = np.where(events.codes == MISSING, codes[rows], events.codes)
+    _carry(np.ascontiguousarray(events.codes), np.searchsorted(every, events.ticks), carry, codes)
     return Events(events.sensors, events.states, every, codes)
+
+
+@kernel
+def _carry(codes: NDArray[np.int16], rows: NDArray[np.intp], carry: int, carried: NDArray[np.int16]) -> None:
+    for event in range(len(codes)):
+        for row in range(rows[event], rows[event] + carry + 1):
+            for sensor in range(codes.shape[1]):
+                if codes[event, sensor] != MISSING:
+                    carried[row, sensor] = codes[event, sensor]

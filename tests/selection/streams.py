@@ -3,6 +3,7 @@
 import numpy as np
 
 from lagrules.mining.frames import rule_frame
+from lagrules.mining.selection.items import ItemTable
 from lagrules.mining.selection.select import selection_of
 from lagrules.models.events import MISSING, Events
 from lagrules.models.rules import Item
@@ -51,6 +52,10 @@ def mined(events, **options):
     """The published records, best first."""
     settings = Settings.parse(options)
     return rule_frame(selection_of(events, settings).rules, settings.grid).to_dicts()
+
+
+def holds(item, events, settings):
+    return ItemTable([item], events.sensors, settings).at(events)[0]
 
 
 def shape(rule):

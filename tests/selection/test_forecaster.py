@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from lagrules.mining.bits import pack_bits
 from lagrules.mining.selection import logistic
 from lagrules.mining.selection.backtest import Backtest
 from lagrules.mining.selection.select import selection_of
@@ -82,16 +83,17 @@ def test_where_no_rule_is_real_forecasts_are_as_good_as_own_state(stay):
 
 def test_the_fit_reaches_the_optimum_of_the_penalised_likelihood():
     random = np.random.default_rng(0)
-    signals = random.random((5, 2000)) < 0.4
+    signals = random.random((5, 2048)) < 0.4
     signals[0] = True
     backs = np.array([[0, 0, 1, 2, 0]], np.int32)
     terms = np.array(
-        [np.concatenate([[False] * back, row[: 2000 - back]]) for row, back in zip(signals, backs[0], strict=True)]
+        [np.concatenate([[False] * back, row[: 2048 - back]]) for row, back in zip(signals, backs[0], strict=True)]
     )
-    outcome = np.roll(random.random(2000) < 1 / (1 + np.exp(-np.array([-2, 3, -1, 0, 1]) @ terms)), 1).astype(np.int8)
+    outcome = np.roll(random.random(2048) < 1 / (1 + np.exp(-np.array([-2, 3, -1, 0, 1]) @ terms)), 1).astype(np.int8)
     outcome[::7] = -1
-    priors, penalties, weights = np.full((1, 5), 0.5), np.arange(1.0, 6.0)[None], np.empty((1, 5))
-    logistic.fit(signals, np.arange(5, dtype=np.int32)[None], backs, 1, outcome, priors, penalties, weights)
+    priors, penalties, rows = np.full((1, 5), 0.5), np.arange(1.0, 6.0)[None], np.arange(5, dtype=np.int32)[None]
+    before = np.vstack([[0, 0], np.column_stack([outcome >= 0, outcome == 1]).cumsum(axis=0)])
+    weights = logistic.fit(logistic.Problem(pack_bits(signals), rows, backs, 1, before, priors, penalties), 5)
     errors = (outcome[1:] - 1 / (1 + np.exp(-weights[0] @ terms[:, :-1]))) * (outcome[1:] >= 0)
     away = weights[0] - 0.5
     assert terms[:, :-1] @ errors == pytest.approx(penalties[0] * away / np.sqrt(1 + away**2), abs=0.05)

@@ -4,10 +4,11 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pytest
 
-from lagrules.mining.selection.items import clock_items, holds, ranges
+from lagrules.mining.selection.clock import clock_items
+from lagrules.mining.selection.items import ranges
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
-from tests.selection.streams import SPEED, events_from
+from tests.selection.streams import SPEED, events_from, holds
 
 TWO_MEASURES = {"flow": {"cuts": [100]}, "occupancy": {"cuts": [0.1]}}
 

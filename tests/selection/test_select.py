@@ -5,7 +5,6 @@ import pytest
 
 from lagrules.demo import freeway
 from lagrules.mining.alignment import align
-from lagrules.mining.selection.items import holds
 from lagrules.models.errors import ConfigError, LimitError
 from lagrules.models.events import MISSING, Events
 from lagrules.models.rules import Item
@@ -16,6 +15,7 @@ from tests.selection.streams import (
     SPEED,
     TOGETHER,
     events_from,
+    holds,
     mined,
     persistent,
     planted,
