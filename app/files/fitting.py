@@ -7,6 +7,7 @@ import numpy as np
 
 from lagrules.files.headers import key
 from lagrules.files.series import UNKNOWN
+from lagrules.mining.alignment import first_values
 from lagrules.mining.breaks import natural_breaks
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.grid import Grid
@@ -28,7 +29,7 @@ def infer_period(readings: Readings) -> Span | None:
     every = min(-(-len(readings) // _SAMPLE), len(readings.sensors))
     if every > 1 and len(sample := readings[(np.arange(len(readings.sensors)) % every == 0)[readings.sensor]]) > 1000:
         readings = sample
-    order = np.lexsort((readings.time_ms, readings.sensor))
+    order = first_values(readings).kept
     sensor, time_ms = readings.sensor[order], readings.time_ms[order]
     gaps = np.diff(time_ms)[sensor[1:] == sensor[:-1]]
     if not len(gaps):

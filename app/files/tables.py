@@ -107,7 +107,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 def _from_frame(source: Any) -> pl.DataFrame:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source.lazy().collect()
+        return source.collect() if isinstance(source, pl.LazyFrame) else source
     if not hasattr(source, "reset_index"):
         raise InputError(f"data must be paths, or a Polars or pandas frame, not {type(source).__name__}")
     source = source.to_frame() if source.ndim == 1 else source
