@@ -34,7 +34,7 @@ def distinct(cells: pl.Series) -> Names:
     codes = coded.to_physical().to_numpy()
     every = np.arange(int(codes.max()) + 1 if len(codes) else 0, dtype=np.uint32)
     name = pl.first().cat.to(kind).cast(pl.String).fill_null("").str.strip_chars("\0").str.strip_chars()
-    names = pl.DataFrame(every).select(name).to_series()
+    names = pl.Series(every).to_frame().select(name).to_series()
     return Names(names.str.normalize("NFC") if names.str.contains(r"[^[:ascii:]]").any() else names, codes)
 
 

@@ -8,6 +8,7 @@ import csv
 import gzip
 import io
 import os
+import re
 import sys
 import zlib
 from collections import Counter
@@ -38,6 +39,10 @@ _BATCH_ROWS = 250_000
 _HEAD_BYTES = 1 << 20
 _HEAD_ROWS = 200
 _SPILL = "\0"
+"""A column past the header's last, which shows rows that are too long."""
+_JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
+# Also under a stray line or two, which the JSON reader then names.
+_JSON_LINES = re.compile(rb'\s*\{|(.*\n){1,3}\{\s*"[^"]')
 
 
 @dataclass(frozen=True)
@@ -79,11 +84,11 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
             yield from _numbered(Table(name, scan.clear().collect()), frames, keep)
         elif head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             yield _from_workbook(name, head + stream.read(), options, keep)
-        elif head.lstrip().startswith(b"{"):
+        elif _JSON_ARRAY.match(head):
+            yield Table(name, _kept(from_json_array(name, head + stream.read()), keep))
+        elif _JSON_LINES.match(head):
             blocks = _blocks(head, stream, quoted=False)
             yield from _numbered(Table(name, pl.DataFrame()), from_json_lines(name, blocks), keep)
-        elif head.lstrip().startswith(b"[") and head.lstrip()[1:].lstrip().startswith(b"{"):
-            yield Table(name, _kept(from_json_array(name, head + stream.read()), keep))
         else:
             yield from _from_text(name, head, stream, options, keep)
 

@@ -113,6 +113,9 @@ def test_batches_keep_quoted_line_breaks_and_row_numbers(write, monkeypatch):
     [
         ("", "is empty"),
         ("time,a\n", "no readings"),
+        ("time,sensor,state\n", "no readings"),
+        (f"time,sensor,state\n{A},,jam\n", "no readings"),
+        ('# Export\n{"time": 1, "a": 1}\n', "line 1: expected one JSON object"),
         (WIDE.encode("utf-16"), "not UTF-8"),
         (gzip.compress(WIDE.encode(), mtime=0)[:-12], "ended before"),
         (b"PK\x03\x04junk", "not a workbook"),
