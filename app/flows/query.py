@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -19,6 +19,11 @@ from lagrules.models.wording import counted
 Data: TypeAlias = "Source | Sequence[Source]"
 
 _FRAME_ROWS = 10_000
+
+
+class _Bound(NamedTuple):
+    ms: int
+    dated: bool
 
 
 def section_name(config: Config, name: str | None) -> str:
@@ -53,17 +58,19 @@ class FlowSearch:
         self, data: Data, query: FlowQuery, advance: Callable[[int], None] | None = None, *, with_times: bool = True
     ) -> None:
         self._query, self._reader = query, FlowReader(query, with_times=with_times)
-        bounds = {name: _bound(name, value, query) for name, value in (("from", query.from_), ("to", query.to))}
-        from_ms, to_ms = (bounds["from"] or (-FOREVER,))[0], (bounds["to"] or (FOREVER,))[0]
+        given = {"from": query.from_, "to": query.to}
+        bounds = {name: _bound(name, value, query) for name, value in given.items() if value is not None}
+        from_ms = bounds["from"].ms if "from" in bounds else -FOREVER
+        to_ms = bounds["to"].ms if "to" in bounds else FOREVER
         if from_ms > to_ms:
             raise ConfigError(f"from ({query.from_}) is after to ({query.to})")
         self.tally, self._history = Tally(query, from_ms, to_ms), History(query, query.itemsets)
         self._read = self._counted = 0
         for flows in self._reader.read(data if isinstance(data, list | tuple) else [data]):
-            if not self._reader.timed and (query.window or query.max_span or any(bounds.values())):
+            if not self._reader.timed and (query.window or query.max_span or bounds):
                 raise InputError("the records have no times, so window, max_span, from and to cannot apply")
             for name, bound in bounds.items():
-                if bound and bound[1] != flows.dated:
+                if bound.dated != flows.dated:
                     like = "a date and time such as '2020-02-25 08:30'" if flows.dated else "a plain number"
                     raise ConfigError(f"{name} must be {like}, as the times of the flows are")
             self._read += len(flows)
@@ -122,15 +129,12 @@ class FlowSearch:
         return notes
 
 
-def _bound(name: str, value: Any, query: FlowQuery) -> tuple[int, bool] | None:
-    """Milliseconds, and whether they were given as a date."""
-    if value is None:
-        return None
+def _bound(name: str, value: Any, query: FlowQuery) -> _Bound:
     text = str(value).strip()
     # A date alone is midnight in the flows' zone.
     cells = pl.Series([f"{text} 00:00" if len(text) == 10 and text[4] == "-" else text])
     for options in (query.model_copy(update={"time_format": None}), query):
         times, dated = read_times(cells, options)
         if times[0] is not None:
-            return times[0], dated
+            return _Bound(times[0], dated)
     raise ConfigError(f"{name}: {text!r} is not a time; write it like '2020-02-25 08:30', or as a plain number")

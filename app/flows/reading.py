@@ -10,8 +10,9 @@ import polars as pl
 from lagrules.files.dates import NO_TIME, TimeColumn, settle_order
 from lagrules.files.tables import Source, Table, opened, read_batches
 from lagrules.flows.columns import locate_fields
+from lagrules.mining.flows.baskets import categories
 from lagrules.mining.flows.intervals import MAX_WINDOWS_A_FLOW, extents, too_long
-from lagrules.mining.flows.records import Flows, categories, item_values, read_durations, read_times
+from lagrules.mining.flows.records import Flows, item_values, read_durations, read_times
 from lagrules.mining.flows.sets import Ints
 from lagrules.models.errors import InputError, LimitError
 from lagrules.models.flows import FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowQuery
@@ -59,10 +60,15 @@ class FlowReader:
                 yield flows
 
     def _fimi(self, path: str) -> Iterator[tuple[Flows, bool]]:
+        transactions = 0
         with opened(path) as stream:
             while block := stream.read(_FIMI_BYTES) + stream.readline():
                 lines = pl.Series(block.decode("utf-8-sig").splitlines(), dtype=pl.String).str.strip_chars()
-                yield _untimed(lines.filter(lines != "").cast(self._text).to_frame(ITEMS)), False
+                lines = lines.filter(lines != "")
+                transactions += len(lines)
+                yield _untimed(lines.cast(self._text).to_frame(ITEMS)), False
+        if not transactions:
+            raise InputError(f"{path} is empty")
 
     def _table(self, source: Source, name: str) -> Iterator[tuple[Flows, bool]]:
         fields: dict[str, list[str]] = {}
@@ -75,11 +81,8 @@ class FlowReader:
         summary_row = -3
         for table in read_batches(source, self._query, keep):
             self._notes += table.notes
-            if (
-                not self._query.items
-                and ITEMS not in fields
-                and (absent := [f for f in FLOW_FIELDS if f not in fields])
-            ):
+            absent = [field for field in FLOW_FIELDS if field not in fields]
+            if absent and not self._query.items and ITEMS not in fields:
                 self._notes.append(f"{name}: found no column for {listed(absent)}; --fields can name one")
             rows, summary_row = _flow_rows(table, summary_row)
             frame = table.frame if len(rows) == len(table.frame) else table.frame[rows]

@@ -19,7 +19,7 @@ from lagrules.models.packing import pack, unpack
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 MIN_FLOWS = 40
-"""At the default support, fewer flows would let a single one make a rule."""
+"""At the default support, a rule then needs two flows, and three as soon as there are more."""
 
 _FIGURES = {"count": int, "antecedent_count": int, "support": float, "confidence": float, "lift": float}
 RULE_COLUMNS: dict[str, Any] = {"antecedent": list[str], "consequent": list[str], **_FIGURES, "change": str}
@@ -73,10 +73,12 @@ class History:
         return _placed(frame, _bounds(interval), flows, interval.partial)
 
     def empty(self, dated: bool) -> pl.DataFrame:
+        """The columns of `mine`, with no rows."""
         bounds = pl.Series([0, 0], dtype=pl.Datetime("ms", "UTC") if dated else pl.Int64)
         return _placed(pl.DataFrame(schema=_ITEMSET if self._itemsets else RULE_COLUMNS), bounds, 0, False)
 
     def dump(self) -> bytes:
+        """The last interval's itemsets and rules, which are all that `change` needs."""
         if self._dump is None:
             mined = self._previous
             self._dump = pack(

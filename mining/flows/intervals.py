@@ -8,11 +8,13 @@ interval's name, so it need not be touched when intervals grow together.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from lagrules.mining.flows.records import Flows, to_baskets
+from lagrules.mining.flows.baskets import to_baskets
+from lagrules.mining.flows.records import Flows
 from lagrules.mining.flows.sets import Baskets, Ints
 from lagrules.models.errors import LimitError
 from lagrules.models.flows import FlowOptions
@@ -24,6 +26,7 @@ AT, COUNT = "\0at", "\0count"
 """Columns of the tally, named as no field is."""
 
 _PORTION_ROWS = 500_000
+_NEARLY_ALL = 0.8
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ def union(first: Ints, last: Ints) -> tuple[Ints, Ints]:
 
 
 class Tally:
-    """How often each distinct itemset was seen in each interval. `chunks` are replaced, never changed."""
+    """How often each itemset was seen in each interval, in one row or a few. `chunks` are replaced, never changed."""
 
     def __init__(self, options: FlowOptions, from_ms: int = -FOREVER, to_ms: int = FOREVER) -> None:
         self._options, self._from_ms, self._to_ms = options, from_ms, to_ms
@@ -138,9 +141,13 @@ class Tally:
             yield starts, starts + size - 1, flows.values[rows]
 
     def _grouped(self, chunks: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """One chunk, with equal rows as one unless an estimate finds too few of them to be worth the work."""
         frame = pl.concat(chunks, how="diagonal")
-        at = self.first[self.last.searchsorted(frame[AT].to_numpy())]
-        return frame.with_columns(pl.Series(AT, at)).group_by(pl.exclude(COUNT)).sum()
+        frame = frame.with_columns(pl.Series(AT, self.first[self.last.searchsorted(frame[AT].to_numpy())]))
+        hashes = frame.select(pl.exclude(COUNT).to_physical()).hash_rows()
+        if cast(int, hashes.approx_n_unique()) > _NEARLY_ALL * len(frame):
+            return frame
+        return frame.lazy().group_by(pl.exclude(COUNT)).sum().collect(engine="streaming")
 
     def _intervals(
         self, first: Ints, last: Ints, rows: pl.DataFrame, first_end_ms: int, dated: bool

@@ -19,9 +19,11 @@ from lagrules.models.thresholds import least_count
 
 MAX_ITEMS = 20_000
 MAX_ITEMSETS = 3_000_000
-MAX_UNDIVIDED = 255
 MAX_STEPS = 10_000_000_000
+MAX_UNDIVIDED = 255
+"""With more frequent items than this, each is searched alone."""
 _MEAN_SIZE = 20
+"""How many items there is room for, for each itemset."""
 
 
 @dataclass(frozen=True)

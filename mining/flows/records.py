@@ -10,7 +10,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lagrules.mining.flows.sets import Baskets, Ints, Names, Sets
+from lagrules.mining.flows.baskets import coded
+from lagrules.mining.flows.sets import Ints
+from lagrules.mining.threads import spread
 from lagrules.mining.times import epoch_ms
 from lagrules.models.flows import ITEMS, FlowOptions
 from lagrules.models.settings import TimeOptions
@@ -28,6 +30,7 @@ NFDUMP_NAMES = {
 LARGEST_PLAIN_TIME = 1e8
 """A larger number is a time since the epoch, from 1973 on."""
 
+_THREADED_CELLS = 100_000
 _PROTOCOLS = {"1": "ICMP", "2": "IGMP", "6": "TCP", "17": "UDP", "47": "GRE", "50": "ESP", "58": "ICMP6", "132": "SCTP"}
 _NO_VALUE = r"(?i)^(|-|n/a|#n/a|nan|null)$"
 _CLOCK = r"^(?<hours>\d+):(?<minutes>\d\d):(?<seconds>\d\d(?:\.\d*)?)$"
@@ -86,63 +89,30 @@ def read_durations(cells: pl.Series, unit_ms: int) -> pl.Series:
 
 def item_values(columns: Mapping[str, pl.Series], options: FlowOptions, dtype: pl.DataType) -> pl.DataFrame:
     """Each field as text of type `dtype`, written one way, with addresses rolled up to their prefixes."""
-    values, prefixes = {}, (options.ipv4_prefix, options.ipv6_prefix)
-    for field, cells in columns.items():
+
+    def written(field: str) -> pl.Series:
+        cells = columns[field]
         if cells.dtype in (pl.List, pl.Array):
             cells = cells.cast(pl.List(pl.String)).list.eval(pl.element().str.replace_all(r"\s", "_")).list.join(" ")
-        codes, text = _coded(cells.cast(pl.String))
-        text = text.str.normalize("NFKC").str.strip_chars()
-        if field != ITEMS:
-            # pandas writes port 53 as 53.0 once the column has a gap.
-            text = text.str.replace(r"^(\d+)\.0+$", "$1").set(text.str.contains(_NO_VALUE), None)
-            if field in ("proto", "pr"):
-                text = text.str.to_uppercase().replace(_PROTOCOLS)
-            elif prefixes != (None, None):
-                text = pl.Series([address and _network(address, *prefixes) for address in text], dtype=pl.String)
-        values[field] = text.extend_constant(None, 1).cast(dtype)[codes]
-    return pl.DataFrame(values)
+        codes, distinct = coded(cells.cast(pl.String))
+        return _standard(field, distinct, options).extend_constant(None, 1).cast(dtype)[codes].alias(field)
+
+    large = sum(map(len, columns.values())) > _THREADED_CELLS
+    return pl.DataFrame(list(spread(written, list(columns), None if large else 1)))
 
 
-def categories() -> pl.Categorical:
-    """A type for text that takes a quarter of its memory, and whose table of values goes when its last column does."""
-    return pl.Categorical(pl.Categories.random())
-
-
-def to_baskets(values: pl.DataFrame, counts: Ints) -> Baskets:
-    """Rows of `item_values` as sets of items such as `dst_port=53`."""
-    values = pl.DataFrame([column for column in values if column.count()])
-    if ITEMS in values.columns:
-        others = [f"{field}=" + pl.nth(i).cast(pl.String) for i, field in enumerate(values.columns) if field != ITEMS]
-        split = values[ITEMS].cast(pl.String).fill_null("").str.extract_all(r"\S+")
-        lists = values.select(pl.concat_list(split, *others).list.drop_nulls()).to_series() if others else split
-        sizes = lists.list.len().to_numpy()
-        codes, vocabulary = _coded(lists.filter(sizes > 0).explode())
-        vocabularies = {"": vocabulary}
-    else:
-        table, vocabularies = np.empty((len(counts), values.width), np.int32), {}
-        for index, column in enumerate(values):
-            codes, vocabulary = _coded(column)
-            table[:, index] = np.where(codes < 0, -1, codes + sum(map(len, vocabularies.values())))
-            vocabularies[f"{column.name}="] = vocabulary
-        sizes, codes = (table >= 0).sum(axis=1), table[table >= 0]
-    words, prefixes = pl.concat([pl.Series(dtype=pl.String), *vocabularies.values()]), list(vocabularies)
-    ends = np.cumsum([len(vocabulary) for vocabulary in vocabularies.values()])
-
-    def names(items: Ints) -> Names:
-        fields = ends.searchsorted(items, "right")
-        return [prefixes[field] + word for field, word in zip(fields, words[items].to_list(), strict=True)]
-
-    offsets = np.concatenate([[0], sizes.cumsum(dtype=np.int64)])
-    return Baskets(Sets(offsets, codes, counts.astype(np.int64)), len(words), names)
-
-
-def _coded(cells: pl.Series) -> tuple[NDArray[np.int32], pl.Series]:
-    """The distinct values, and where each cell's is among them, or -1."""
-    cells = cells if cells.dtype == pl.Categorical else cells.cast(categories())
-    vocabulary, codes = cells.drop_nulls().unique(), cells.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-    places = np.empty(codes.max(initial=0) + 2, np.int32)
-    places[vocabulary.to_physical().to_numpy()], places[-1] = np.arange(len(vocabulary)), -1
-    return places[codes], vocabulary.cast(pl.String)
+def _standard(field: str, text: pl.Series, options: FlowOptions) -> pl.Series:
+    text = text.str.normalize("NFKC").str.strip_chars()
+    if field == ITEMS:
+        return text
+    # pandas writes port 53 as 53.0 once the column has a gap.
+    text = text.str.replace(r"^(\d+)\.0+$", "$1").set(text.str.contains(_NO_VALUE), None)
+    if field in ("proto", NFDUMP_NAMES["proto"]):
+        return text.str.to_uppercase().replace(_PROTOCOLS)
+    prefixes = options.ipv4_prefix, options.ipv6_prefix
+    if prefixes == (None, None):
+        return text
+    return pl.Series([address and _network(address, *prefixes) for address in text], dtype=pl.String)
 
 
 def _numbers(cells: pl.Series) -> pl.Series:

@@ -10,6 +10,8 @@ import pytest
 
 from lagrules import InputError, frequent_itemsets, mine_flows
 from lagrules.files import tables
+from lagrules.flows.query import FlowSearch
+from lagrules.models.flows import FlowQuery
 
 NFDUMP = """\
 ts,te,td,sa,da,sp,dp,pr,flg
@@ -129,6 +131,24 @@ def test_a_row_that_ends_before_it_starts_is_reported(write):
 def test_faults_name_their_place(write, text, options, message):
     with pytest.raises(InputError, match=message):
         mine_flows(write(text), **options)
+
+
+@pytest.mark.parametrize("name", ["flows.csv", "flows.dat", "flows.dat.gz"])
+@pytest.mark.parametrize("text", ["", "\ufeff \r\n\n"])
+def test_an_empty_file_is_refused(write, name, text):
+    with pytest.raises(InputError, match=f"{name} is empty"):
+        mine_flows(write(text, name))
+
+
+@pytest.mark.parametrize(("kinds", "most_rows"), [(10, 100), (3000, 12_000), (60_000, 60_000)])
+def test_counts_are_exact_whether_or_not_equal_flows_were_merged(kinds, most_rows):
+    flows = pl.select(sp=pl.int_range(60_000) % kinds).with_columns(dp=pl.col("sp") % 2)
+    search = FlowSearch(list(flows.iter_slices(2000)), FlowQuery(items=("sp", "dp"), itemsets=True, min_support=0.5))
+    assert len(search.tally) <= most_rows
+    assert sorted(pl.concat(search.frames()).select("itemset", "count").rows()) == [
+        (["dp=0"], 30_000),
+        (["dp=1"], 30_000),
+    ]
 
 
 def test_the_command_on_table_iv(write):
