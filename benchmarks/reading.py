@@ -47,7 +47,7 @@ def main(rows: int = 10_000_000) -> None:
         "By CPU time",
         "Dates left as text, s",
     ]
-    print_table(f"From {rows:,} rows of CSV to checked readings, step and cuts (target: at most 2)", header, results)
+    print_table(f"From {rows:,} rows of CSV to checked readings, step and cuts", header, results)
 
 
 if __name__ == "__main__":

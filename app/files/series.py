@@ -79,7 +79,7 @@ def series_of(plan: Plan, columns: list[str], request: Request) -> list[Series]:
 def _unasked(plan: Plan, columns: list[str], of_file: str, sensor: str | None, request: Request) -> list[Series]:
     """No column was asked for, so the columns are measures if their names say so, and otherwise sensors."""
     table, wanted = plan.table, request.measures
-    values = _value_columns(table, columns, request)
+    values = _value_columns(plan, columns, request)
     words = {word: match(word, values) for word in (*request.likely, *_MEASURES)}
     single = {word: matches[0] for word, matches in words.items() if len(matches) == 1}
     if len(values) == 1 and not single and (plan.sensor or key(values[0]) in ("value", "values", "reading")):
@@ -108,17 +108,18 @@ def _named(columns: list[str], sensors: Sequence[str]) -> list[tuple[str, str | 
     return [(column, name) for name in sensors if (column := folded.get(name) or folded.get(name.casefold()))]
 
 
-def _value_columns(table: Table, columns: list[str], request: Request) -> list[str]:
+def _value_columns(plan: Plan, columns: list[str], request: Request) -> list[str]:
     """The columns that hold readings: numbers, unless states outnumber them, and no row numbers or remarks."""
+    table = plan.table
     columns = [c for c in columns if not (table.has_header and UNTITLED.fullmatch(c))]
     columns = [c for c in columns if not _BOOKKEEPING.search(key(c))] or columns
     kinds = {column: holds_numbers(table.frame[column], request.options.missing) for column in columns}
     numeric = [column for column, kind in kinds.items() if kind]
     text = [column for column, kind in kinds.items() if kind is False]
-    if request.options.as_states or (len(text) > len(numeric) and not any(match(word, numeric) for word in _MEASURES)):
-        return [column for column, kind in kinds.items() if kind is not None]
-    # A day on which a measure was marked as missing throughout is still a day of that measure.
+    # Cells such as "NA" or "none" throughout: a day without a measure, or a sensor that stays in one state.
     marked = [column for column, kind in kinds.items() if kind is None and table.frame[column].count()]
+    if request.options.as_states or (len(text) > len(numeric) and not any(match(word, numeric) for word in _MEASURES)):
+        return [column for column, kind in kinds.items() if kind is not None or (column in marked and not plan.sensor)]
     kept = {*numeric, *(column for word in _MEASURES for column in match(word, marked))}
     return [column for column in columns if column in kept or key(column) == STATE] or marked
 

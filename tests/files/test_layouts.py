@@ -216,3 +216,7 @@ def test_a_rare_state_among_cells_that_look_empty():
     states = ["none"] * 5000
     states[1] = "rain"
     assert set(load(pl.DataFrame({"sky": states})).readings.states) == {"none", "rain"}
+
+
+def test_a_sensor_whose_only_state_looks_empty():
+    assert load(pl.DataFrame({"road": ["jam", "free"], "sky": ["none", "none"]})).events.rows()[0]["sky"] == "none"
