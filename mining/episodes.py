@@ -4,8 +4,9 @@ import numpy as np
 import polars as pl
 
 from lagrules.mining.frames import item_frame, nest
+from lagrules.mining.paths import items_of, sizes
 from lagrules.mining.timeline import Timeline
-from lagrules.mining.tree import grow, items_of, sizes
+from lagrules.mining.tree import grow
 from lagrules.models.errors import ConfigError
 from lagrules.models.events import Events
 from lagrules.models.thresholds import Thresholds, least_count

@@ -6,9 +6,10 @@ import numpy as np
 
 from lagrules.mining.joins import Join
 from lagrules.mining.occurrences import path_starts
+from lagrules.mining.paths import stacked
 from lagrules.mining.sides import Sides
 from lagrules.mining.timeline import Timeline
-from lagrules.mining.tree import grow, stacked
+from lagrules.mining.tree import grow
 from lagrules.models.events import Events
 from lagrules.models.rules import Rules
 from lagrules.models.settings import Settings

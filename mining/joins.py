@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap, count, count_both, kernel, word_ahead
-from lagrules.mining.occurrences import Paths
+from lagrules.mining.confidence import needed_counts
+from lagrules.mining.paths import EpisodeTable, Paths, items_of, renumbered, sizes, subtree_ends
 from lagrules.mining.sides import Sides
 from lagrules.mining.threads import spread
-from lagrules.mining.tree import EpisodeTable, items_of, renumbered, sizes, subtree_ends
+from lagrules.mining.tree import WORDS_PER_TRY
 from lagrules.models.errors import LimitError
 from lagrules.models.rules import Item, Rules
 from lagrules.models.settings import Settings
-from lagrules.models.thresholds import as_written
 
 MAX_RULES = 100_000_000
 MAX_WORDS_READ = 1_000_000_000_000
@@ -25,8 +25,9 @@ BLOCK_RULES = 100_000
 _MAX_PAIRS_PER_PRECURSOR = 20_000_000
 _CHUNK_PAIRS = 1_000_000
 _CHUNK_WORDS = 2_000_000
-_WORDS_PER_TRY = 16
 _SAMPLES = 512
+_STRIDE = 8
+"""The words in the widest vector."""
 _ADVICE = "raise min_support or min_confidence, or lower max_precursor_items, max_successor_items or max_lag"
 
 Found = NDArray[np.int64]
@@ -64,12 +65,8 @@ class Join:
         return subtree_ends(sizes(self.paths[self.successors]))
 
     def needed(self, precursor_support: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The support that a rule of each precursor needs. Python's integers keep the comparison exact."""
-        distinct, which = np.unique(precursor_support, return_inverse=True)
-        numerator, denominator = as_written(self.settings.confidence_floor).as_integer_ratio()
-        confident = -(-distinct.astype(object) * numerator // denominator)
-        needed: NDArray[np.int64] = np.maximum(confident, self.least).astype(np.int64)[which]
-        return needed
+        """The support that a rule of each precursor needs."""
+        return needed_counts(precursor_support, self.settings.confidence_floor).clip(self.least)
 
     def of_starts(self, starts_of: Callable[[Rows], Bitmap], counted: Bitmap, shortfall: int = 0) -> Iterator[Rules]:
         """The rules, from bitmaps of starts that may give a support too low by `shortfall`.
@@ -107,10 +104,10 @@ class Join:
             found = np.empty((len(precursors) * pairs, 5), np.int64)
             size, tries = find(precursors, self.sides.partners(self.paths[precursors]), found)
             found[:size, 0], found[:size, 1] = precursors[found[:size, 0]], self.successors[found[:size, 1]]
-            return found[:size], tries * (words + _WORDS_PER_TRY)
+            return found[:size], tries * (words + WORDS_PER_TRY)
 
         most = len(self.precursors) * pairs
-        if most > MAX_RULES or most * (words + _WORDS_PER_TRY) > MAX_WORDS_READ:
+        if most > MAX_RULES or most * (words + WORDS_PER_TRY) > MAX_WORDS_READ:
             one_in = len(self.precursors) // _SAMPLES | 1
             _check_size(spread(search, _chunks(self.precursors[::one_in], chunk)), one_in)
         blocks = _blocks(found for found, _ in spread(search, _chunks(self.precursors, chunk)))
@@ -176,15 +173,22 @@ def _join_starts(
     for p in range(len(before)):
         for w in range(words):
             padded[margin + w] = before[p, w]
+        # Most tries fail, and show it in a first stretch with twice the occurrences that may go without a successor.
+        may_fail = max(before_support[p] - needed[p], 0)
+        stretch = min(words, (2 * may_fail * words // max(before_support[p], 1) // _STRIDE + 1) * _STRIDE)
         for lag in range(1, max_lag + 1):
             source, shift = padded[(64 * margin - lag) // 64 :], (64 * margin - lag) % 64
             for w in range(words):
                 due[w] = word_ahead(source[w], source[w + 1], shift)
+            early, late = due[:stretch], due[stretch:]
+            needed_early = count_both(early, early) - may_fail
             s = 0
             while s < len(after):
                 if after_support[s] >= needed[p] and partners[p, after_item[s]]:
                     tries += 1
-                    support = count_both(due, after[s])
+                    support = count_both(early, after[s])
+                    if support >= needed_early:
+                        support += count_both(late, after[s, stretch:])
                     if support >= needed[p]:
                         found[size, 0], found[size, 1], found[size, 2] = p, s, lag
                         found[size, 3], found[size, 4] = support, before_support[p]

@@ -4,20 +4,15 @@ No two minimal occurrences share a start, so an episode's occurrences are one bi
 one also needs its `ends`: row e holds the starts whose last itemset can lie e ticks on. A start counts for row e only
 while it is the latest from which the earlier itemsets fit before that tick; otherwise the occurrence is not minimal.
 
-A path writes an episode as one label an item: `2 * item + 1` joins the last itemset, and `2 * item + 2` opens a new
-one. Zeros pad it. Paths in lexical order are the prefix tree in preorder.
-
 Every item's bitmap must end in a word of zeros, as a timeline's do.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap, kernel, popcount, word_ahead
-
-Paths = NDArray[np.int32]
+from lagrules.mining.paths import Paths
 
 
 def episode_starts(itemsets: Sequence[Bitmap] | Bitmap, time_bound: int) -> Bitmap:

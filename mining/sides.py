@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.occurrences import Paths
+from lagrules.mining.paths import Paths, items_of
 from lagrules.mining.restrictions import check_names, nearness
 from lagrules.mining.selection.items import ranges
-from lagrules.mining.tree import items_of
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
 

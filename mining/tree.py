@@ -1,58 +1,33 @@
-"""The prefix tree of frequent episodes, as rows of paths in preorder (see `occurrences` for paths).
+"""The prefix tree of frequent episodes, as rows of paths in preorder (see `paths`).
 
 Support is not anti-monotone over all sub-episodes, so only two facts prune: a child's starts are among its parent's,
 and an item that joins an itemset leaves no more starts than it does without the item before it.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, overload
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap, count, kernel
-from lagrules.mining.occurrences import Paths, extend, last_row, open_itemset
+from lagrules.mining.occurrences import extend, last_row, open_itemset
+from lagrules.mining.paths import Paths, renumbered
 from lagrules.mining.threads import spread
 from lagrules.models.errors import LimitError
-from lagrules.models.rules import Episode, Item
 
 MAX_EPISODES = 2_000_000
 MAX_WORDS_READ = 30_000_000_000
 """A limit on the work of one search, which is reached in some seconds."""
+WORDS_PER_TRY = 16
+"""Beside its bitmaps, each episode or rule that is tried costs about as much as reading this many words."""
 
-_WORDS_PER_TRY = 16
 _THREADED_WORDS = 200_000
+_MOST_TASKS = 32
 
 
 class Tree(NamedTuple):
     paths: Paths
     support: NDArray[np.int64]
-
-
-@dataclass(frozen=True)
-class EpisodeTable(Sequence[Episode]):
-    """Paths read as episodes, with each itemset in the order of `items`."""
-
-    items: Sequence[Item]
-    paths: Paths
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    @overload
-    def __getitem__(self, row: int) -> Episode: ...
-    @overload
-    def __getitem__(self, row: slice) -> "EpisodeTable": ...
-    def __getitem__(self, row: int | slice) -> "Episode | EpisodeTable":
-        if isinstance(row, slice):
-            return EpisodeTable(self.items, self.paths[row])
-        itemsets: list[list[int]] = []
-        for label in filter(None, self.paths[row].tolist()):
-            if label % 2 == 0:
-                itemsets.append([])
-            itemsets[-1].append((label - 1) // 2)
-        return tuple([tuple([self.items[i] for i in sorted(itemset)]) for itemset in itemsets])
 
 
 def grow(
@@ -75,14 +50,15 @@ def grow(
     # An itemset any larger has more frequent subsets than the limit allows, so this hides nothing.
     deepest = max(1, time_bound * min(len(items), MAX_EPISODES.bit_length() + 1))
     deepest = min(deepest, max_items or deepest)
-    max_tries = MAX_WORDS_READ // ((words + _WORDS_PER_TRY) * max(1, time_bound - 1))
-    found, tries = 0, 0
+    max_tries = MAX_WORDS_READ // ((words + WORDS_PER_TRY) * max(1, time_bound - 1))
     alone = count(bitmaps if within is None else bitmaps & within)
-
-    largest_tree = 2 * (2 * len(items)) ** min(deepest, 32)
+    threaded = deepest > 1 and len(items) ** 2 * words > _THREADED_WORDS
+    share = max(1, len(items) // _MOST_TASKS if threaded else len(items))
+    largest_branch = 2 * share * (2 * len(items)) ** min(deepest - 1, 32)
+    found, tries = 0, 0
 
     def search(roots: range) -> tuple[NDArray[np.int64], int]:
-        nodes = np.empty((max(0, min(MAX_EPISODES + 1 - found, largest_tree)), 3), np.int64)
+        nodes = np.empty((max(0, min(MAX_EPISODES + 1 - found, largest_branch)), 3), np.int64)
         ends, openings = np.zeros((2, deepest + 1, time_bound, words), np.uint64)
         openings[0, 0] = ~np.uint64(0) if within is None else within
         support = np.zeros((deepest + 1, 2 * len(items) + 1), np.int64)
@@ -91,8 +67,8 @@ def grow(
         return nodes[:size].copy(), tried
 
     branches = [np.empty((0, 3), np.int64)]
-    share = 1 if deepest > 1 and len(items) ** 2 * words > _THREADED_WORDS else max(1, len(items))
-    for nodes, tried in spread(search, [range(first, first + share) for first in range(0, len(items), share)]):
+    tasks = [range(len(items))[first : first + share] for first in range(0, len(items), share)]
+    for nodes, tried in spread(search, tasks):
         branches.append(nodes)
         found, tries = found + len(nodes), tries + tried
         if found > MAX_EPISODES:
@@ -103,51 +79,6 @@ def grow(
     paths = np.zeros((found, size.max(initial=1)), np.int32)
     _fill_paths(size, label, paths)
     return Tree(renumbered(paths, items), support)
-
-
-def items_of(paths: Paths) -> NDArray[np.int32]:
-    """The item of each label, and -1 for padding."""
-    return (paths - 1) >> 1
-
-
-def sizes(paths: Paths) -> NDArray[np.int64]:
-    """How many items each episode has."""
-    counts: NDArray[np.int64] = np.count_nonzero(paths, axis=1)
-    return counts
-
-
-def renumbered(paths: Paths, item_of: NDArray[np.intp]) -> Paths:
-    """The paths with `item_of[i]` in place of each item i."""
-    labels = np.concatenate([[0], (2 * item_of[:, None] + [1, 2]).ravel()]).astype(np.int32)
-    return labels[paths]
-
-
-def stacked(parts: Sequence[Paths]) -> Paths:
-    rows = np.zeros((sum(map(len, parts)), max(part.shape[1] for part in parts)), np.int32)
-    for part, end in zip(parts, np.cumsum([len(part) for part in parts]), strict=True):
-        rows[end - len(part) : end, : part.shape[1]] = part
-    return rows
-
-
-def union(trees: Sequence[Paths]) -> tuple[Paths, list[NDArray[np.intp]]]:
-    """The tree of every episode in `trees`, and for each of them the rows that its paths take there."""
-    paths = stacked(trees)
-    # Big-endian bytes sort as the labels do. A stable sort merges runs that are already in order.
-    keys = paths.astype(">u4").view(f"S{4 * paths.shape[1]}").ravel()
-    _, firsts, rows = np.unique(keys, return_index=True, return_inverse=True)
-    return paths[firsts], np.split(rows, np.cumsum([len(tree) for tree in trees[:-1]]))
-
-
-@kernel
-def subtree_ends(size: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Given the `sizes` of a tree's paths, the row after each node's last descendant."""
-    ends = np.empty(len(size), np.int64)
-    for row in range(len(size) - 1, -1, -1):
-        end = row + 1
-        while end < len(size) and size[end] > size[row]:
-            end = ends[end]
-        ends[row] = end
-    return ends
 
 
 @kernel

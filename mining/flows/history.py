@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lagrules.mining.confidence import needed_counts
 from lagrules.mining.flows.intervals import Interval
 from lagrules.mining.flows.itemsets import Itemsets, mine_itemsets
-from lagrules.mining.flows.rules import Associations, associate, needed_counts
+from lagrules.mining.flows.rules import Associations, associate
 from lagrules.mining.flows.sets import Sets
 from lagrules.models.flows import FlowOptions
 from lagrules.models.packing import pack, unpack

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.bits import kernel
+from lagrules.mining.confidence import needed_counts
 from lagrules.mining.flows.sets import Ints, Sets
 from lagrules.models.errors import LimitError
-from lagrules.models.thresholds import as_written
 
 MAX_RULES = 5_000_000
 MAX_TRIED = 200_000_000
@@ -42,13 +42,6 @@ def associate(itemsets: Sets, min_confidence: float, redundant: bool) -> tuple[A
     antecedent, consequent, whole = found[:kept].T
     order = np.lexsort((counts[antecedent], -counts[whole]))
     return Associations(antecedent[order], consequent[order], whole[order]), total - kept
-
-
-def needed_counts(counts: Ints, min_confidence: float) -> Ints:
-    """For antecedents with these counts, the least count of a rule, in exact arithmetic."""
-    numerator, denominator = as_written(min_confidence).as_integer_ratio()
-    distinct, places = np.unique(counts, return_inverse=True)
-    return np.array([max(1, -(-count * numerator // denominator)) for count in distinct.tolist()], np.int64)[places]
 
 
 def _subsets(itemsets: Sets) -> Ints:

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from lagrules.mining.bits import ahead, count, count_pairs
 from lagrules.mining.joins import Join
 from lagrules.mining.lossy.totals import Counts, Totals
+from lagrules.mining.paths import items_of, sizes
 from lagrules.mining.restrictions import default_targets
-from lagrules.mining.tree import items_of, sizes
 from lagrules.models.rules import Rules
 
 _FALSE_ALARM = 0.02

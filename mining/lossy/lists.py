@@ -31,10 +31,8 @@ class Segment:
 
     @classmethod
     def of(cls, nodes: Nodes, starts: Bitmap, first_word: int) -> Self:
-        used = starts != 0
-        sizes = used.sum(axis=1, dtype=np.uint32)
-        at = np.arange(first_word, first_word + starts.shape[1], dtype=np.uint32)
-        return cls(nodes[sizes > 0], sizes[sizes > 0], np.broadcast_to(at, used.shape)[used], starts[used])
+        sizes, at, words = _nonzero_words(starts, first_word)
+        return cls(nodes[sizes > 0], sizes[sizes > 0], at, words)
 
     @classmethod
     def of_words(cls, nodes: Nodes, rows: NDArray[np.intp], at: NDArray[np.intp], words: Bitmap) -> Self:
@@ -87,6 +85,24 @@ def _newest_first(
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], Bitmap]]:
     wanted = lengths.copy()
     return (segment.newest(nodes, wanted) for segment in reversed(segments))
+
+
+@kernel
+def _nonzero_words(starts: Bitmap, first_word: int) -> tuple[NDArray[np.uint32], NDArray[np.uint32], Bitmap]:
+    """How many words of each row are not zero, their places counted from `first_word`, and the words."""
+    sizes, total = np.zeros(len(starts), np.uint32), 0
+    for row in range(len(starts)):
+        for w in range(starts.shape[1]):
+            total += starts[row, w] != 0
+    # Every word is written and only some are kept, which spares a branch but takes one place more.
+    at, words, end = np.empty(total + 1, np.uint32), np.empty(total + 1, np.uint64), 0
+    for row in range(len(starts)):
+        first = end
+        for w in range(starts.shape[1]):
+            at[end], words[end] = first_word + w, starts[row, w]
+            end += starts[row, w] != 0
+        sizes[row] = end - first
+    return sizes, at[:total], words[:total]
 
 
 @kernel

@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from lagrules.mining.backlog import compress, decompress
 from lagrules.mining.bits import ahead, below, count, count_pairs
 from lagrules.mining.lossy.lists import Nodes, Segment, compacted
-from lagrules.mining.occurrences import Paths, path_starts
+from lagrules.mining.occurrences import path_starts
+from lagrules.mining.paths import Paths, renumbered, union
 from lagrules.mining.timeline import Timeline
-from lagrules.mining.tree import grow, renumbered, union
+from lagrules.mining.tree import grow
 from lagrules.models.errors import LimitError
 from lagrules.models.events import Events
 from lagrules.models.rules import Item

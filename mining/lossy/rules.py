@@ -12,9 +12,9 @@ from lagrules.mining.lossy.choice import choose
 from lagrules.mining.lossy.panes import Pane, Shape
 from lagrules.mining.lossy.tables import bounded_rules
 from lagrules.mining.lossy.totals import Counts, Totals
+from lagrules.mining.paths import items_of, sizes
 from lagrules.mining.sides import Sides
 from lagrules.mining.summary import Mined
-from lagrules.mining.tree import items_of, sizes
 from lagrules.models.rules import Rules
 from lagrules.models.settings import Settings
 

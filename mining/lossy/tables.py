@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from lagrules.mining.bits import kernel
 from lagrules.mining.joins import Found, Join, Rows
 from lagrules.mining.lossy.totals import Counts, Totals
-from lagrules.mining.occurrences import Paths
-from lagrules.mining.tree import items_of, sizes
+from lagrules.mining.paths import Paths, items_of, sizes
 from lagrules.models.rules import Rules
 
-_WORDS_PER_TRY = 100
+_WORDS_PER_BOUND = 100
+"""Working out one bound takes about as long as reading this many words of a bitmap."""
 
 
 def bounded_rules(join: Join, totals: Totals) -> Iterator[tuple[Rules, Counts, Counts]]:
@@ -42,7 +42,7 @@ def bounded_rules(join: Join, totals: Totals) -> Iterator[tuple[Rules, Counts, C
         _most_failures(tables, *episodes[:2], rules.precursor, rules.successor, rules.lag, failures)
         return rules, np.maximum(low[rules.precursor] - failures, 0), low[rules.precursor]
 
-    return map(with_lower_bounds, join.rules(find, _WORDS_PER_TRY))
+    return map(with_lower_bounds, join.rules(find, _WORDS_PER_BOUND))
 
 
 @kernel

@@ -11,8 +11,7 @@ from lagrules.mining.bits import Bitmap, below
 from lagrules.mining.joins import Rows
 from lagrules.mining.lossy.lists import read_lists
 from lagrules.mining.lossy.panes import Pane, Shape
-from lagrules.mining.occurrences import Paths
-from lagrules.mining.tree import union
+from lagrules.mining.paths import Paths, union
 from lagrules.models.events import Events
 from lagrules.models.rules import Item
 from lagrules.models.thresholds import least_count

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap, kernel
-from lagrules.mining.occurrences import Paths, path_starts
+from lagrules.mining.occurrences import path_starts
+from lagrules.mining.paths import Paths
 from lagrules.mining.selection.items import ItemTable
 from lagrules.mining.timeline import Timeline
 from lagrules.models.rules import Episode, Item
