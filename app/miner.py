@@ -12,7 +12,7 @@ import polars as pl
 from lagrules.files.loading import load
 from lagrules.files.tables import Source
 from lagrules.mining.alignment import align
-from lagrules.mining.frames import rule_frame
+from lagrules.mining.frames import RuleFrames
 from lagrules.mining.methods import summary_for
 from lagrules.mining.summary import Summary
 from lagrules.mining.times import epoch_ms
@@ -55,6 +55,7 @@ class Miner:
         self._measures, self._grid = self._settings.measures, self._settings.grid
         self._missing = ("", *given.missing, *given.missing_numbers)
         self._name_of = {text: name for name, texts in self._settings.names.items() for text in texts}
+        self._frames = RuleFrames(self._grid)
         self._summary: Summary | None = None
         self._place: dict[str, int] = {}
         self._states: dict[str, int] = {}
@@ -106,7 +107,7 @@ class Miner:
         """The rules as of the last event, in the columns of `lagrules.mine`."""
         self._flush()
         mined = (self._summary or summary_for(self._settings)).snapshot()()
-        return pl.concat([rule_frame(rules, self._grid) for rules in mined.rules])
+        return pl.concat(map(self._frames.frame, mined.rules))
 
     def _next_tick(self) -> int:
         return 0 if self._last_tick is None else self._last_tick + 1

@@ -15,13 +15,38 @@ _ITEM = {"sensor": pl.String, "state": pl.String}
 
 
 def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
-    """One row a rule. Whatever depends on one episode or lag alone is worked out once, and then gathered."""
+    """One row a rule."""
+    return RuleFrames(grid).frame(rules)
+
+
+class RuleFrames:
+    """Makes one `rule_frame` after another. While the rules stay the same, only their counts are filled in again."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._grid = grid
+        self._last: tuple[Rules, pl.DataFrame] | None = None
+
+    def frame(self, rules: Rules) -> pl.DataFrame:
+        last = self._last
+        if last is None or not rules.are_those_of(last[0]):
+            self._last = last = rules, _wording(rules, self._grid)
+        id, precursor, successor, lag, *seconds, sentence = last[1].get_columns()
+        counts = {
+            "support": rules.support.astype(np.int64, copy=False),
+            "precursor_support": rules.precursor_support.astype(np.int64, copy=False),
+            "confidence": rules.support / np.maximum(rules.precursor_support, 1),
+        }
+        extras = [_column(name, values) for name, values in rules.extras.items()]
+        counted = [pl.Series(name, values) for name, values in counts.items()]
+        return pl.DataFrame([id, precursor, successor, lag, *counted, *seconds, *extras, sentence])
+
+
+def _wording(rules: Rules, grid: Grid) -> pl.DataFrame:
+    """The columns that say what each rule is. What depends on one episode or lag is worked out once, and gathered."""
     precursors, of_precursor = _used(rules.episodes, rules.precursor)
     successors, of_successor = _used(rules.episodes, rules.successor)
     lags = range(int(rules.lag.max(initial=0)) + 1)
     lag = pl.Series(rules.lag, dtype=pl.Int64)
-    support = pl.Series(rules.support, dtype=pl.Int64)
-    precursor_support = pl.Series(rules.precursor_support, dtype=pl.Int64)
     columns: dict[str, pl.Series | pl.Expr] = {
         "id": pl.concat_str(
             _texts([f"{episode_id(episode)}-" for episode in precursors], of_precursor),
@@ -31,14 +56,10 @@ def rule_frame(rules: Rules, grid: Grid) -> pl.DataFrame:
         "precursor": _episode_column(precursors).gather(of_precursor),
         "successor": _episode_column(successors).gather(of_successor),
         "lag": lag,
-        "support": support,
-        "precursor_support": precursor_support,
-        "confidence": pl.Series(rules.support / np.maximum(rules.precursor_support, 1)),
     }
     if grid.step.unit == "ms":
         seconds, rest = divmod(grid.step.size, 1000)
         columns["lag_seconds"] = pl.Series(lag.to_numpy() * grid.step.size / 1000) if rest else lag * seconds
-    columns |= {name: _extra(values) for name, values in rules.extras.items()}
     columns["sentence"] = pl.concat_str(
         _texts([f"{sentences.opening(episode)}, " for episode in precursors], of_precursor),
         _texts([sentences.clause(episode[0]) for episode in successors], of_successor),
@@ -79,7 +100,7 @@ def _texts(texts: list[str], index: pl.Series) -> pl.Expr:
     return pl.lit(pl.Series(texts, dtype=pl.String).gather(index))
 
 
-def _extra(values: NDArray[Any]) -> pl.Series:
+def _column(name: str, values: NDArray[Any]) -> pl.Series:
     if values.dtype.kind == "U" and len(values) and values.strides == (0,):
-        return pl.repeat(str(values[0]), len(values), eager=True)
-    return pl.Series(values, nan_to_null=True)
+        return pl.repeat(str(values[0]), len(values), eager=True).alias(name)
+    return pl.Series(name, values, nan_to_null=True)

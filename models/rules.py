@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,3 +46,8 @@ class Rules:
 
     def __len__(self) -> int:
         return len(self.lag)
+
+    def are_those_of(self, other: Self) -> bool:
+        """Whether these rules are known to be the other's in the same order, whatever their counts."""
+        pairs = (self.precursor, other.precursor), (self.successor, other.successor), (self.lag, other.lag)
+        return self.episodes is other.episodes and all(np.array_equal(*pair) for pair in pairs)

@@ -25,7 +25,7 @@ _SHORTLIST = 128
 _SEEDS = 5
 _PARTNERS = 16
 _GROWN = 6
-_CACHED_ITEMS = 768
+_CACHED_ITEMS = 1500
 
 
 class Candidates(NamedTuple):
