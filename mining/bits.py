@@ -43,11 +43,17 @@ def word_ahead(word: np.uint64, following: np.uint64, shift: int) -> np.uint64:
 
 
 @kernel
-def word_at(bitmap: Bitmap, position: int) -> np.uint64:
-    """The 64 bits that begin at `position`, with zeros for those outside the bitmap."""
-    w = position >> 6
-    word = bitmap[w] if 0 <= w < len(bitmap) else np.uint64(0)
-    return word_ahead(word, bitmap[w + 1] if -1 <= w < len(bitmap) - 1 else np.uint64(0), position & 63)
+def row_ahead(bitmap: Bitmap, lag: int) -> Bitmap:
+    """`ahead` for one row, for kernels."""
+    words, skip, shift = len(bitmap), lag >> 6, lag & 63
+    moved = np.zeros(words + 1, np.uint64)
+    # Unsigned places spare the check for negative ones, so the loops vectorise.
+    for w in range(max(0, -skip), min(words + 1, words - skip)):
+        moved[np.uint64(w)] = bitmap[np.uint64(w + skip)]
+    result = np.zeros(words, np.uint64)
+    for w in range(words):
+        result[w] = word_ahead(moved[w], moved[w + 1], shift)
+    return result
 
 
 @kernel

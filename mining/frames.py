@@ -103,4 +103,4 @@ def _texts(texts: list[str], index: pl.Series) -> pl.Expr:
 def _column(name: str, values: NDArray[Any]) -> pl.Series:
     if values.dtype.kind == "U" and len(values) and values.strides == (0,):
         return pl.repeat(str(values[0]), len(values), eager=True).alias(name)
-    return pl.Series(name, values, nan_to_null=True)
+    return pl.Series(name, values, nan_to_null=values.dtype.kind == "f" and bool(np.isnan(values).any()))

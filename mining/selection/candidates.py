@@ -136,13 +136,13 @@ def _where_order_matters(
 @kernel
 def _best(values: NDArray[np.float64], most: int) -> Places:
     """The places of the largest values that are not negative, largest first, and of equal ones the earliest."""
-    places, size = np.zeros(most + 1, np.int64), 0
+    places, largest, size = np.zeros(most + 1, np.int64), np.zeros(most + 1), 0
     for place, value in enumerate(values):
-        if value >= 0:
+        if value > largest[most - 1] or (value == 0 and size < most):
             rank = size
-            while rank and values[places[rank - 1]] < value:
-                places[rank], rank = places[rank - 1], rank - 1
-            places[rank], size = place, min(size + 1, most)
+            while rank and largest[rank - 1] < value:
+                places[rank], largest[rank], rank = places[rank - 1], largest[rank - 1], rank - 1
+            places[rank], largest[rank], size = place, value, min(size + 1, most)
     return places[:size]
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, ahead, count, count_both, kernel, popcount, word_at
+from lagrules.mining.bits import Bitmap, ahead, count, count_both, kernel, popcount, row_ahead, word_ahead
 from lagrules.mining.selection.outcomes import own_bitmaps
 from lagrules.mining.selection.precursors import Precursors, delay
 from lagrules.mining.selection.stepwise import Choice
@@ -65,23 +65,23 @@ def can_succeed(holds: Bitmap, least_support: int) -> NDArray[np.bool_]:
 def _count(
     rules: NDArray[np.int64], starts: Bitmap, known: Bitmap, holds: Bitmap, strata: Bitmap, counts: Counts
 ) -> None:
-    # All three are placed at the tick at which the precursor is complete, as the strata are.
-    occurs, seen, held, judged = np.zeros((4, starts.shape[1]), np.uint64)
     for r in range(len(rules)):
         s, lag, wait = rules[r, 0], rules[r, 1], rules[r, 2]
-        for w in range(len(occurs)):
-            occurs[w] = word_at(starts[r], 64 * w - wait)
-            seen[w], held[w] = word_at(known[s], 64 * w + lag - wait), word_at(holds[s], 64 * w + lag - wait)
-            judged[w] = occurs[w] & seen[w]
+        # All three are placed at the tick at which the precursor is complete, as the strata are.
+        occurs = row_ahead(starts[r], -wait)
+        seen, held = row_ahead(known[s], lag - wait), row_ahead(holds[s], lag - wait)
         counts.support[r], counts.precursor_support[r] = count_both(occurs, held), count_both(occurs, occurs)
         counts.observed[r] = rest = count_both(occurs, seen)
         counts.occasions[r] = _occasions(occurs, held)
         for k in range(strata.shape[1]):
+            within, observed, hits = 0, 0, 0
+            for w in range(len(occurs)):
+                within += popcount(strata[s, k, w] & seen[w] & occurs[w])
+                observed += popcount(strata[s, k, w] & seen[w])
+                hits += popcount(strata[s, k, w] & held[w])
             # The last stratum also stands for the ticks with no reading at all.
-            within = count_both(judged, strata[s, k]) if k + 1 < strata.shape[1] else rest
-            if within:
-                counts.expected[r] += within * (count_both(held, strata[s, k]) / max(count_both(seen, strata[s, k]), 1))
-                rest -= within
+            counts.expected[r] += (within if k + 1 < strata.shape[1] else rest) * (hits / max(observed, 1))
+            rest -= within
 
 
 @kernel
@@ -89,22 +89,25 @@ def _occasions(occurs: Bitmap, held: Bitmap) -> int:
     """The successes before which both sides have had a break since the last success."""
     occasions, precursor_broke, successor_broke = 0, np.uint64(1), np.uint64(1)
     for w in range(len(occurs)):
+        # What precedes word 0 is the last word, and does not matter: both sides start as broken.
         successes = occurs[w] & held[w]
-        first, precursor_broke = _after_a_break(occurs, w, successes, precursor_broke)
-        second, successor_broke = _after_a_break(held, w, successes, successor_broke)
+        first, precursor_broke = _after_a_break(occurs[w - 1], occurs[w], successes, precursor_broke)
+        second, successor_broke = _after_a_break(held[w - 1], held[w], successes, successor_broke)
         occasions += popcount(first & second)
     return occasions
 
 
 @kernel
-def _after_a_break(side: Bitmap, w: int, successes: np.uint64, broke: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """The successes of word `w` that are the first after a break, and whether one is still awaited.
+def _after_a_break(
+    before: np.uint64, word: np.uint64, successes: np.uint64, broke: np.uint64
+) -> tuple[np.uint64, np.uint64]:
+    """Of the successes in a word of one side, those that are the first after a break; and whether one is awaited.
 
     Adding a break to the ticks without a success sends a carry along them, which stops at the next success.
     """
-    lately = side[w]
+    lately = word
     for back in range(1, _BREAK_TICKS + 1):
-        lately |= word_at(side, 64 * w - back)
+        lately |= word_ahead(before, word, 64 - back)
     others, breaks = ~successes, ~lately
     total = np.add(np.add(others, breaks), broke)
     return total & successes, (breaks | (others & ~total)) >> np.uint64(63)

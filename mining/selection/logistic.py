@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, kernel, popcount, word_at
+from lagrules.mining.bits import Bitmap, kernel, popcount, row_ahead
 
 _TOLERANCE = 0.02
 _MAX_STEPS = 30
@@ -42,7 +42,7 @@ def fit(problem: Problem, terms: int) -> NDArray[np.float64]:
         changed = False
         for j in range(terms):
             if not h or rows[h, j] != rows[h - 1, j] or backs[h, j] != backs[h - 1, j]:
-                _set_term(keys, j, problem.signals[rows[h, j]], int(backs[h, j]))
+                _set_term(keys, j, row_ahead(problem.signals[rows[h, j]], 0 - backs[h, j]))
                 changed = True
             # The horizon before is a good place to start from.
             weights[h, j] = priors[h, j] + (weights[h - 1, j] - priors[h - 1, j] if h else 0.0)
@@ -58,12 +58,12 @@ def fit(problem: Problem, terms: int) -> NDArray[np.float64]:
 
 
 @kernel
-def _set_term(keys: NDArray[np.uint64], term: int, signal: Bitmap, back: int) -> None:
-    bit = np.uint64(1) << np.uint64(term)
-    for w in range(len(signal)):
-        word = word_at(signal, 64 * w - back)
-        for t in range(np.uint64(64 * w), np.uint64(64 * w + 64)):
-            keys[t] = keys[t] | bit if word >> (t & np.uint64(63)) & np.uint64(1) else keys[t] & ~bit
+def _set_term(keys: NDArray[np.uint64], term: int, holds: Bitmap) -> None:
+    bit = _ONE << np.uint64(term)
+    for w, word in enumerate(holds):
+        for b in range(64):
+            t = np.uint64(64 * w + b)
+            keys[t] = keys[t] & ~bit | (word >> np.uint64(b) & _ONE) << np.uint64(term)
 
 
 @kernel

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, kernel, popcount, word_at
+from lagrules.mining.bits import Bitmap, count_both, kernel, popcount, row_ahead
 from lagrules.mining.selection.strata import OwnBitmaps, Strata
 from lagrules.mining.selection.window import Window
 
@@ -58,24 +58,19 @@ def own_bitmaps(window: Window, strata: Strata) -> OwnBitmaps:
 def tally(outcome: Outcome, signals: Bitmap) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
     """By horizon, stratum and signal, how often the outcome was observed, and how often it was the successor."""
     horizons, strata = outcome.hits.shape
-    words, size = signals.shape
+    size = signals.shape[1]
+    observed, hits = np.zeros((horizons, strata, size), np.int32), np.zeros((horizons, strata, size), np.int32)
     ticks = np.zeros((strata, size), np.int32)
-    observed = np.zeros((horizons, strata, size), np.int32)
-    hits = np.zeros((horizons, strata, size), np.int32)
-    # Most words of a mask are empty, and cost nothing. So it is the outcomes without a reading that are counted.
-    for w in range(words):
-        for k in range(strata):
-            if outcome.strata[k, w]:
-                add_shared(signals[w], outcome.strata[k, w], ticks[k])
-        for h in range(horizons):
-            unknown, holds = ~word_at(outcome.known, 64 * w + h + 1), word_at(outcome.holds, 64 * w + h + 1)
-            for k in range(strata):
-                if outcome.strata[k, w] & unknown:
-                    add_shared(signals[w], outcome.strata[k, w] & unknown, observed[h, k])
-                if outcome.strata[k, w] & holds:
-                    add_shared(signals[w], outcome.strata[k, w] & holds, hits[h, k])
+    for k in range(strata):
+        count_within(signals, outcome.strata[k], outcome.strata[k], ticks[k])
     for h in range(horizons):
+        # Few outcomes lack a reading, so it is quicker to count those.
+        unknown, holds = row_ahead(outcome.known, h + 1), row_ahead(outcome.holds, h + 1)
+        for w in range(len(unknown)):
+            unknown[w] = ~unknown[w]
         for k in range(strata):
+            count_within(signals, outcome.strata[k], holds, hits[h, k])
+            count_within(signals, outcome.strata[k], unknown, observed[h, k])
             for i in range(size):
                 observed[h, k, i] = ticks[k, i] - observed[h, k, i]
     return observed, hits
@@ -114,10 +109,13 @@ def excess(outcome: Outcome, observed: NDArray[np.int32], hits: NDArray[np.int32
 
 
 @kernel
-def add_shared(words: Bitmap, mask: np.uint64, counts: NDArray[np.int32]) -> None:
-    """Add to each signal's count the ticks that its word shares with `mask`."""
-    for i in range(len(words)):
-        counts[i] += popcount(words[i] & mask)
+def count_within(signals: Bitmap, first: Bitmap, second: Bitmap, counts: NDArray[np.int32]) -> None:
+    """Add to each signal's count its ticks that lie in both bitmaps. Words where they share none cost nothing."""
+    for w in range(len(signals)):
+        mask = first[w] & second[w]
+        if mask:
+            for i in range(len(counts)):
+                counts[i] += popcount(signals[w, i] & mask)
 
 
 @lru_cache(maxsize=4)
@@ -132,8 +130,7 @@ def _count_ahead(strata: Bitmap, later: Bitmap, horizons: int) -> NDArray[np.int
     counts = np.zeros((len(strata), horizons, strata.shape[1]), np.int64)
     for s in range(len(strata)):
         for h in range(horizons):
-            for w in range(later.shape[1]):
-                word = word_at(later[s], 64 * w + h + 1)
-                for k in range(strata.shape[1]):
-                    counts[s, h, k] += popcount(strata[s, k, w] & word)
+            due = row_ahead(later[s], h + 1)
+            for k in range(strata.shape[1]):
+                counts[s, h, k] = count_both(strata[s, k], due)
     return counts

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, count_both, kernel, popcount, word_at
+from lagrules.mining.bits import Bitmap, count_both, kernel, row_ahead
 from lagrules.mining.occurrences import path_starts
 from lagrules.mining.selection.candidates import Candidates
-from lagrules.mining.selection.outcomes import Outcome, Outcomes, add_shared, tally
+from lagrules.mining.selection.outcomes import Outcome, Outcomes, count_within, tally
 from lagrules.mining.selection.precursors import delay, delays_of, episode_of, signals_of
 from lagrules.mining.selection.scope import Scope
 from lagrules.models.rules import Episode, Item, rule_id
@@ -81,8 +81,7 @@ def _forward(
     basis = np.zeros((strata, 1 + given + most, size))
     for k in range(strata):
         ticks, within = max(count_both(outcome.strata[k], outcome.strata[k]), 1), np.zeros(size, np.int32)
-        for w in range(len(signals)):
-            add_shared(signals[w], outcome.strata[k, w], within)
+        count_within(signals, outcome.strata[k], outcome.strata[k], within)
         for i in range(size):
             basis[k, 0, i], spread[k, i] = within[i] / np.sqrt(ticks), within[i] - within[i] * within[i] / ticks
         for h in range(horizons):
@@ -145,9 +144,7 @@ def _take_in(
             surplus[h, taken] = 0.0
         return
     norm, shared, new = np.sqrt(spread[taken]), np.zeros(len(spread), np.int32), basis[step]
-    for w in range(len(signals)):
-        if signals[w, taken] & stratum[w]:
-            add_shared(signals[w], signals[w, taken] & stratum[w], shared)
+    count_within(signals, _column(signals, taken), stratum, shared)
     for i in range(len(new)):
         new[i] = shared[i]
     for earlier in range(step):
@@ -157,6 +154,14 @@ def _take_in(
         spread[i] -= new[i] * new[i]
     for h in range(len(surplus)):
         _subtract(surplus[h], new, surplus[h, taken] / norm)
+
+
+@kernel
+def _column(signals: Bitmap, place: int) -> Bitmap:
+    column = np.zeros(len(signals), np.uint64)
+    for w in range(len(signals)):
+        column[w] = signals[w, place]
+    return column
 
 
 @kernel
@@ -173,12 +178,11 @@ def _originals(
     successes = np.zeros((len(taken), len(holds)), np.uint64)
     confidence, is_original = np.zeros(len(taken)), np.zeros(len(taken), np.bool_)
     for i in range(len(taken)):
-        signal, occurrences = signals[:, taken[i]], 0
-        for w in range(len(holds)):
-            successes[i, w] = word_at(signal, 64 * w - horizons[i]) & holds[w]
-            occurrences += popcount(signal[w])
+        signal = _column(signals, taken[i])
+        for w, word in enumerate(row_ahead(signal, -horizons[i])):
+            successes[i, w] = word & holds[w]
         support = count_both(successes[i], holds)
-        confidence[i], is_original[i] = support / occurrences, True
+        confidence[i], is_original[i] = support / count_both(signal, signal), True
         for better in range(i):
             if confidence[better] >= confidence[i] and horizons[better] >= horizons[i]:
                 is_original[i] &= count_both(successes[i], successes[better]) < _COPY_SHARE * support

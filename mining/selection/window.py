@@ -18,6 +18,7 @@ _Result = TypeVar("_Result")
 # Between kernels the threads take turns, so more than a few gain nothing, and nor do any on a small window.
 _MAX_THREADS = 4
 _LEAST_THREADED_READINGS = 60_000
+_BATCHES = 16
 
 
 class Window:
@@ -46,4 +47,6 @@ class Window:
     def each(self, work: Callable[[int], _Result], successors: Sequence[int]) -> list[_Result]:
         """Do some work for each successor, on several threads where that pays."""
         threads = _MAX_THREADS if self.events.codes.size >= _LEAST_THREADED_READINGS else 1
-        return list(spread(work, successors, threads))
+        size = 1 + len(successors) // _BATCHES
+        batches = [successors[first : first + size] for first in range(0, len(successors), size)]
+        return [result for batch in spread(lambda batch: list(map(work, batch)), batches, threads) for result in batch]
