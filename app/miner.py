@@ -1,15 +1,18 @@
 """Mining a stream in one's own program, without Kafka."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import replace
 from datetime import date
 from math import isfinite, nan
+from numbers import Number
 from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
+from lagrules.files.adjacency import read_adjacency
 from lagrules.files.loading import load
+from lagrules.files.request import Request
 from lagrules.files.tables import Source
 from lagrules.mining.alignment import align
 from lagrules.mining.frames import RuleFrames
@@ -19,7 +22,7 @@ from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import MAX_STATES, Events
 from lagrules.models.layout import FileOptions
-from lagrules.models.readings import Readings
+from lagrules.models.readings import EARLIEST_MS, LATEST_MS, Readings
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.wording import listed
 
@@ -44,8 +47,9 @@ class Miner:
 
     def __init__(self, **options: Any) -> None:
         self._options = options
-        given = FileOptions.parse(options)
-        values = {name: getattr(given, name) for name in given.model_fields_set & Settings.model_fields.keys()}
+        request = Request.of(options, None)
+        given, self._adjacency_file = request.options, request.adjacency_file
+        values = Settings.given_in(given)
         if given.cuts:
             values["states"] = {
                 name or "value": {"cuts": cuts, "labels": given.labels.get(name, given.labels.get("", ()))}
@@ -53,8 +57,6 @@ class Miner:
             }
         self._settings = Settings.parse(values)
         self._measures, self._grid = self._settings.measures, self._settings.grid
-        self._missing = ("", *given.missing, *given.missing_numbers)
-        self._name_of = {text: name for name, texts in self._settings.names.items() for text in texts}
         self._frames = RuleFrames(self._grid)
         self._summary: Summary | None = None
         self._place: dict[str, int] = {}
@@ -86,6 +88,10 @@ class Miner:
             for event in cast(Iterable[Event], block):
                 self.add(event)
             return
+        if isinstance(block, pl.LazyFrame):
+            block = block.collect()
+        if hasattr(block, "columns") and not len(cast(Sized, block)):
+            return
         loaded = load(block, **self._options)
         events = loaded.events
         if len(loaded.readings.measures) != len(self._measures):
@@ -115,7 +121,7 @@ class Miner:
     def _tick_at(self, time: date | str | int) -> int:
         if not self._grid.timed and not isinstance(time, int | np.integer):
             raise ConfigError("the event has a time, so the Miner needs a step, such as step='5m'")
-        time_ms = time if isinstance(time, int) else None
+        time_ms = time if isinstance(time, int) and EARLIEST_MS <= time < LATEST_MS else None
         if time_ms is None or self._settings.time_format:
             zone, pattern = self._settings.timezone, self._settings.time_format
             time_ms = epoch_ms(pl.Series([time]), zone, pattern)[0]
@@ -134,37 +140,41 @@ class Miner:
         if self._summary is None:
             if len(sensors) > MAX_SENSORS:
                 raise InputError(f"{len(sensors):,} sensors are more than the limit of {MAX_SENSORS:,}")
-            self._settings = Settings.parse(
-                {name: getattr(self._settings, name) for name in self._settings.model_fields_set}
-                | {"sensors": self._settings.sensors or sensors}
-            )
-            self._place = {sensor: index for index, sensor in enumerate(self._settings.sensors)}
-            self._summary = summary_for(self._settings)
+            values = Settings.given_in(self._settings) | {"sensors": self._settings.sensors or sensors}
+            if self._adjacency_file:
+                values["adjacency"] = read_adjacency(self._adjacency_file, values["sensors"])
+            settings = Settings.parse(values)
+            self._summary, self._settings = summary_for(settings), settings
+            self._place = {sensor: index for index, sensor in enumerate(settings.sensors)}
         if new := [sensor for sensor in sensors if sensor not in self._place]:
             raise InputError(f"the Miner does not know the sensor {new[0]!r}; name them all with sensors=[...]")
 
     def _values(self, sensor: str, value: object) -> list[float]:
+        """The number for each measure, or the code of the state; NaN for no reading."""
         if self._is_blank(value):
             return [nan] * max(len(self._measures), 1)
         if not self._measures:
             if not isinstance(value, str):
                 raise InputError(f"{sensor}: {value!r} is not text, and numbers need cuts")
-            state = self._name_of.get(value, value)
+            state = cast(str, self._settings.state_of(value))
             if state not in self._states and len(self._states) == MAX_STATES:
                 raise InputError(f"{sensor}: {state!r} is one more than the limit of {MAX_STATES:,} states")
             return [self._states.setdefault(state, len(self._states))]
         try:
             given: Any = [value[measure] for measure in self._measures] if isinstance(value, Mapping) else [value]
             numbers = [nan if self._is_blank(number) else float(number) for number in given]
-        except (KeyError, TypeError, ValueError):
+        except (KeyError, OverflowError, TypeError, ValueError):
             numbers = []
         if len(numbers) != len(self._measures):
             raise InputError(f"{sensor}: {value!r} is not a number for each of {listed(self._measures)}")
-        return [number if isfinite(number) and number not in self._missing else nan for number in numbers]
+        return [number if isfinite(number) else nan for number in numbers]
 
     def _is_blank(self, value: object) -> bool:
-        # Comparing pandas' NA gives NA, which is neither true nor false.
-        return value is None or type(value).__name__ == "NAType" or value != value or value in self._missing
+        if isinstance(value, str):
+            return self._settings.state_of(value) is None
+        if isinstance(value, Number):
+            return value != value or value in self._settings.missing_numbers
+        return value is None or type(value).__name__ == "NAType"  # That of pandas.
 
     def _flush(self) -> None:
         if self._rows:
