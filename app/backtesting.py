@@ -12,9 +12,8 @@ from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import ConfigError
 from lagrules.models.selection import BacktestOptions, BacktestTable
 from lagrules.models.settings import Settings
+from lagrules.models.spans import DAY_MS
 from lagrules.terminal.notes import log
-
-_DAY_MS = 86_400_000
 
 
 def backtest(
@@ -67,7 +66,7 @@ def _split(train_until: str | date | int, settings: Settings) -> int:
         text += "-01"
     if re.fullmatch(r"\d{4}-\d\d", text):
         text += "-01"
-    if re.fullmatch(r"\d{4}-\d\d-\d\d", text) and grid.step.ms < _DAY_MS:
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", text) and grid.step.ms < DAY_MS:
         text += "T00:00:00"
     time_ms = epoch_ms(pl.Series([text]), settings.timezone, settings.time_format)[0]
     # A row number, 20240301 or a count of seconds would pass for milliseconds, and split the data in 1970.

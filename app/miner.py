@@ -21,7 +21,6 @@ from lagrules.mining.summary import Summary
 from lagrules.mining.times import epoch_ms
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import MAX_STATES, Events
-from lagrules.models.layout import FileOptions
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS, Readings
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.wording import listed
@@ -173,7 +172,7 @@ class Miner:
         if isinstance(value, str):
             return self._settings.state_of(value) is None
         if isinstance(value, Number):
-            return value != value or value in self._settings.missing_numbers
+            return value != value or cast(float, value) in self._settings.missing_numbers
         return value is None or type(value).__name__ == "NAType"  # That of pandas.
 
     def _flush(self) -> None:

@@ -36,9 +36,7 @@ class Exact:
 
 
 def _mine(backlog: Backlog, settings: Settings, selector: Selector) -> Mined:
-    events = backlog.events()
-    if settings.window_ticks is not None and backlog.last_tick is not None:
-        events = events.between(backlog.last_tick - settings.window_ticks + 1, backlog.last_tick)
+    events = backlog.events().latest(settings.window_ticks)
     if settings.all:
         return Mined(every_rule(events, settings))
     selection = selector.select(events)

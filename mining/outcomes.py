@@ -31,8 +31,7 @@ def outcomes(precursor: Episode, successor: Episode, lag: int, events: Events, s
     successor could still end after the last event, and "unobserved" if a sensor of the successor's first itemset had
     no reading when that was due.
     """
-    if settings.window_ticks is not None and len(events):
-        events = events.between(int(events.ticks[-1]) - settings.window_ticks + 1, int(events.ticks[-1]))
+    events = events.latest(settings.window_ticks)
     if not len(events):
         return pl.DataFrame(schema={"tick": pl.Int64, "outcome": pl.String})
     timeline = Timeline.of(events, settings.time_bound)

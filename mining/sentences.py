@@ -3,6 +3,7 @@
 import re
 from functools import lru_cache
 
+from lagrules.mining.selection.clock import DAY, TIME
 from lagrules.models.rules import Episode, Item
 
 
@@ -67,10 +68,8 @@ def _state_words(state: str) -> str:
 
 
 def _is_clock(item: Item) -> bool:
-    return item.sensor in ("@day", "@time", "@month")
+    return item.sensor in (DAY, TIME)
 
 
 def _clock_words(item: Item) -> str:
-    if item.sensor == "@time":
-        return "between " + item.state.replace("-", " and ")
-    return f"on {item.state}s" if item.sensor == "@day" else f"in {item.state}"
+    return "between " + item.state.replace("-", " and ") if item.sensor == TIME else f"on {item.state}s"

@@ -34,6 +34,12 @@ class Events:
         """The events from tick `first` to tick `last`, both included."""
         return self[np.searchsorted(self.ticks, first) : np.searchsorted(self.ticks, last, "right")]
 
+    def latest(self, ticks: int | None) -> Self:
+        """The events in a window of so many ticks that ends at the last of them; all of them for None."""
+        if ticks is None or not len(self):
+            return self
+        return self.between(int(self.ticks[-1]) - ticks + 1, int(self.ticks[-1]))
+
     def recoded(self, sensors: tuple[str, ...], states: tuple[str, ...]) -> Self:
         """The same events over other lists of names. What those lists lack goes, as do ticks left with no item."""
         if sensors == self.sensors and states[: len(self.states)] == self.states:

@@ -56,10 +56,7 @@ class Loaded:
     @property
     def windowed(self) -> Events:
         """The events in the window that ends at the last of them."""
-        events, window = self.events, self.settings.window_ticks
-        if window is None or not len(events):
-            return events
-        return events.between(int(events.ticks[-1]) - window + 1, int(events.ticks[-1]))
+        return self.events.latest(self.settings.window_ticks)
 
 
 def load(

@@ -46,8 +46,7 @@ class Backtest:
         first = int(np.searchsorted(events.ticks, split))
         past, self._future = events[:first], events[first:]
         _check(events, past, settings, split, horizon)
-        if window := settings.window_ticks:
-            past = past.between(int(past.ticks[-1]) - window + 1, split)
+        past = past.latest(settings.window_ticks)
         self.past_ticks, self.future_ticks = len(past), len(self._future)
         self._selection = selection_of(past, settings)
         if (forecaster := self._selection.fit()) is None:

@@ -14,7 +14,7 @@ from lagrules.mining.bits import kernel
 from lagrules.mining.occurrences import path_starts
 from lagrules.mining.paths import Paths
 from lagrules.mining.selection.evidence import Judged, Trial, compare, judge
-from lagrules.mining.selection.growth import Places, at_once, children_of, parts_of
+from lagrules.mining.selection.growth import Places, at_once, children_of, shortened
 from lagrules.mining.selection.outcomes import Outcome, excess, tally
 from lagrules.mining.selection.precursors import delays_of, signals_of
 from lagrules.mining.selection.scope import Scope
@@ -87,7 +87,7 @@ def _grow(
         compare(trial, children, every, singles, partner_of, falls_short)
         best = _best(_merits(children, falls_short), 2 * _GROWN)
 
-        shorter = parts_of(paths, best)
+        shorter = shortened(paths, best)
         parts = judge(trial, shorter, path_starts(bitmaps, shorter, time_bound))
         for item in range(paths.shape[1]):
             compare(trial, children, best, parts, np.arange(len(shorter))[item * len(best) :], falls_short)

@@ -9,17 +9,17 @@ from numpy.typing import NDArray
 
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
+from lagrules.models.spans import DAY_MS
 
 TIME = "@time"
 DAY = "@day"
 HOURS_A_WEEK = 7 * 24
 
-_HOUR_MS = 3_600_000
-_DAY_MS = 24 * _HOUR_MS
+_HOUR_MS = DAY_MS // 24
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_HOUR = 3 * 24  # It fell on a Thursday.
 # Python's dates end at the years 1 and 9999.
-_DATED_MS = (-719_000 * _DAY_MS, 2_932_000 * _DAY_MS)
+_DATED_MS = (-719_000 * DAY_MS, 2_932_000 * DAY_MS)
 _PERIODS = {
     f"{start:02}:00-{(start + hours - 1) % 24 + 1:02}:00": (start, hours) for hours in (4, 2, 1) for start in range(24)
 }
@@ -37,7 +37,7 @@ HOURS_OF = {
 def clock_items(settings: Settings) -> list[Item]:
     """The clock items that ticks of this length can tell apart: none for months and rows."""
     step = settings.grid.step
-    if step.unit != "ms" or step.ms > _DAY_MS:
+    if step.unit != "ms" or step.ms > DAY_MS:
         return []
     return [item for item in HOURS_OF if item.sensor == DAY or _PERIODS[item.state][1] * _HOUR_MS >= step.ms]
 
@@ -46,7 +46,7 @@ def hour_of_week(ticks: NDArray[np.int64], settings: Settings) -> NDArray[np.int
     """The local hour at which each of the rising `ticks` starts, counted from midnight before Monday."""
     grid = settings.grid
     # A daily tick starts at midnight UTC, and most of it lies on the local day of its middle.
-    start_ms = grid.start_ms(ticks) + (_DAY_MS // 2 if grid.step.ms == _DAY_MS else 0)
+    start_ms = grid.start_ms(ticks) + (DAY_MS // 2 if grid.step.ms == DAY_MS else 0)
     if settings.timezone != "UTC":
         start_ms = _local_ms(start_ms.clip(*_DATED_MS), settings.timezone)
     return np.asarray((start_ms // _HOUR_MS + _EPOCH_HOUR) % HOURS_A_WEEK)
@@ -57,9 +57,9 @@ def _local_ms(times_ms: NDArray[np.int64], zone: str) -> NDArray[np.int64]:
         return np.array([_offset_ms(time_ms, zone) for time_ms in times_ms.tolist()], np.int64)
 
     # Zones are slow to ask, so single times are looked up only on the days when the clocks change.
-    days, sizes = np.unique(times_ms // _DAY_MS * _DAY_MS, return_counts=True)
+    days, sizes = np.unique(times_ms // DAY_MS * DAY_MS, return_counts=True)
     at_first = offsets_ms(days)
-    offset_ms, changing = at_first.repeat(sizes), (at_first != offsets_ms(days + _DAY_MS)).repeat(sizes)
+    offset_ms, changing = at_first.repeat(sizes), (at_first != offsets_ms(days + DAY_MS)).repeat(sizes)
     offset_ms[changing] = offsets_ms(times_ms[changing])
     return times_ms + offset_ms
 

@@ -36,7 +36,7 @@ def children_of(paths: Paths, seeds: Places, partners: Places, columns: Places) 
 
 
 @kernel
-def parts_of(paths: Paths, which: Places) -> Paths:
+def shortened(paths: Paths, which: Places) -> Paths:
     """Each of `which` paths without its first item, then each without its second, and so on."""
     items = paths.shape[1]
     parts = np.zeros((items * len(which), items - 1), np.int32)

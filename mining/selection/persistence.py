@@ -14,7 +14,7 @@ from lagrules.mining.selection.window import Window
 # Errors are whole numbers, so that their sums vectorise and still come out the same on every machine.
 _UNIT = 1024
 _TICKS_A_SUM = 1024  # So many products fit 32 bits.
-_SHIFTS = np.unique(np.round(1.25 ** np.arange(40)).astype(np.int64))
+_SHIFTS = np.array(sorted({round(1.25**power) for power in range(40)}), np.int64)
 
 
 class Persistence:
