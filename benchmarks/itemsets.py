@@ -45,12 +45,6 @@ def compare(name, records, min_support, maximal=True, algorithms=BEST) -> tuple[
 
 
 def cases():
-    flows = flow_records(1_000_000)
-    for min_support in (0.05, 0.01, 0.001):
-        yield compare(
-            "1,000,000 flows", flows, min_support, algorithms=(*BEST, *OTHERS) if min_support == 0.01 else BEST
-        )
-    del flows
     yield compare("Paper's shape, 1,000", paper_records(1000), 0.2)
     yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, algorithms=(*BEST, "apriori"))
     yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, maximal=False)
@@ -61,6 +55,10 @@ def cases():
         for min_support in supports:
             yield compare(name, records, min_support)
         yield compare(name, records, supports[1], maximal=False)
+    # Last, since freeing these leaves the heap in pieces, which would slow both sides of the small cases.
+    flows = flow_records(1_000_000)
+    yield compare("1,000,000 flows", flows, 0.01, algorithms=(*BEST, *OTHERS))
+    yield compare("1,000,000 flows", flows, 0.001)
 
 
 def main():

@@ -1,7 +1,7 @@
 """The evaluation of Lee, Wang and Chen's paper, for all three methods, and a stream of a million ticks.
 
-As in the paper, epsilon is a tenth of min_support and max_lag is 10. `--plots docs` draws the figures of
-docs/methods.md, and needs `pip install matplotlib`.
+As in the paper, epsilon is a tenth of min_support and max_lag is 10. `--plots docs` runs the whole sweeps, not
+only their ends, and draws the figures of docs/methods.md; it needs `pip install matplotlib`.
 """
 
 import argparse
@@ -135,7 +135,8 @@ def main():
     }
     header, results = [name.replace("_", " ") for name in Result._fields], {}
     for name, (events, supports) in cases.items():
-        results[name] = [result for support in supports for result in evaluate(events, support, CONFIDENCES)]
+        sweep, confidences = (supports, CONFIDENCES) if folder else ((supports[0], supports[-1]), [USUAL_CONFIDENCE])
+        results[name] = [result for support in sweep for result in evaluate(events, support, confidences)]
         print_table(f"{name}: {len(events.sensors)} streams of {len(events):,} ticks", header, results[name])
     million = evaluate(long, 0.02, [USUAL_CONFIDENCE], max_precursor_items=3, max_successor_items=1)
     print_table("3 synthetic streams of 1,000,000 ticks; up to 3 precursor items and 1 successor item", header, million)

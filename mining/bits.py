@@ -109,3 +109,8 @@ def count_pairs(firsts: Bitmap, seconds: Bitmap) -> NDArray[np.int64]:
         for j in range(len(seconds)):
             counts[i, j] = count_both(firsts[i], seconds[j])
     return counts
+
+
+def lag_tables(firsts: Bitmap, seconds: Bitmap, longest: int) -> NDArray[np.int64]:
+    """For each lag from 0 to `longest`, how often each row of `seconds` is set that far after each row of `firsts`."""
+    return np.stack([count_pairs(firsts, ahead(seconds, lag)) for lag in range(longest + 1)])

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.backlog import compress, decompress
-from lagrules.mining.bits import ahead, below, count, count_pairs
+from lagrules.mining.bits import below, count, lag_tables
 from lagrules.mining.lossy.lists import Nodes, Segment, compacted
 from lagrules.mining.occurrences import path_starts
 from lagrules.mining.paths import Paths, renumbered, union
@@ -118,8 +118,7 @@ class Pane:
             if shape.method == "lossydl" and starts.any():
                 segments.append(Segment.of(nodes[rows], starts, first_word))
         if shape.method == "tlt":
-            firsts = bitmaps & counted
-            added = np.stack([count_pairs(firsts, ahead(bitmaps, lag)) for lag in range(shape.reach + 1)])
+            added = lag_tables(bitmaps & counted, bitmaps, shape.reach)
             tables = tables + added if len(tables) else added
         alive = counts > 0
         return replace(

@@ -22,7 +22,7 @@ _LEAST_GAIN = 4.0
 _EXTRA_TICKS = 3.0
 _EXTRA_VARIANCE = 0.02
 # That a state will begin is news; that it will last is less so.
-_LASTING_WORTH = 0.25
+LASTING_WORTH = 0.25
 _COPY_SHARE = 0.9
 
 
@@ -50,7 +50,7 @@ def choose(
     paths, weights = candidates.paths[rows], (significant / candidates.inflation)[rows].T.copy()
     starts = path_starts(scope.bitmaps, paths, settings.time_bound)
     signals = np.hstack([signals_of(starts, delays_of(paths, settings.time_bound)), history])
-    worth, most = np.where(outcomes.strata.lasting[s], _LASTING_WORTH, 1.0), settings.rules_per_target
+    worth, most = np.where(outcomes.strata.lasting[s], LASTING_WORTH, 1.0), settings.rules_per_target
     taken, horizons, gains = _forward(outcome, signals, *tally(outcome, signals), weights, worth, most)
     choices = []
     for step in _originals(signals, taken, horizons, outcome.holds).nonzero()[0].tolist():

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from lagrules.demo.freeway import SENSORS, TICKS_A_DAY, Freeway
 from lagrules.mining.frames import rule_frame
 from lagrules.mining.methods import summary_for
 from lagrules.models.events import Events
@@ -50,6 +51,16 @@ def test_a_planted_rule_is_found_and_nothing_else(method):
         assert row["support_min"] <= sum(tick + lag in after for tick in before) <= row["support_max"]
         assert row["precursor_support_min"] <= len(before) <= row["precursor_support_max"]
         assert row["baseline"] == pytest.approx(0.09, abs=0.015)
+
+
+@both
+def test_a_queue_that_arrives_ranks_above_one_that_lasts(method):
+    """Queues grow towards the lower mileposts and clear from their tails, so both directions give true rules."""
+    speeds = Freeway(seed=1).advance(14 * TICKS_A_DAY).values.reshape(-1, len(SENSORS))
+    events = Events(SENSORS, ("congested", "free"), np.arange(len(speeds)), (speeds >= 45).astype(np.int16))
+    sentences = chosen(events, method=method, top=3)[1]["sentence"]
+    mileposts = sentences.str.extract_all(r"MP\d+").to_list()
+    assert [SENSORS.index(before) - SENSORS.index(after) for before, after in mileposts] == [1, 1, 1]
 
 
 @pytest.mark.parametrize(
