@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from operator import itemgetter
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -9,6 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.agents.codec import DECODE_ERRORS, DECODERS
+from lagrules.agents.records import factorize
 from lagrules.mining.times import epoch_ms
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 from lagrules.models.rejections import Reason, Rejection
@@ -46,7 +49,7 @@ class Documents:
         try:
             values = self._documents
             for key in path.split("."):
-                values = [value[key] for value in values]
+                values = list(map(itemgetter(key), values))
             return values
         except (KeyError, TypeError):
             values = [_follow(document, path) for document in self._documents]
@@ -68,9 +71,9 @@ class Documents:
             numbers[np.isin(numbers, markers)] = np.nan
         return numbers
 
-    def texts(self, path: str) -> list[str | None]:
+    def texts(self, path: str, *, required: bool = True) -> list[str | None]:
         """Text, with whole numbers and booleans as they are written, and None for null."""
-        values = self.column(path)
+        values = self.column(path, required=required)
         if set(map(type, values)) <= {str}:
             return values
         for row, value in enumerate(values):
@@ -85,9 +88,10 @@ class Documents:
         values = self.column(path)
         times = None if options.time_format else _plain_numbers(values)
         if times is None:
-            texts = values if set(map(type, values)) == {str} else list(map(_time_text, values))
-            parsed = epoch_ms(pl.Series(texts, dtype=pl.String), options.timezone, options.time_format)
-            times = parsed.cast(pl.Float64).to_numpy(writable=True)
+            # Sensors mostly report at the same times, so each is read once.
+            distinct, codes = factorize(values if set(map(type, values)) == {str} else list(map(_time_text, values)))
+            parsed = epoch_ms(pl.Series(distinct, dtype=pl.String), options.timezone, options.time_format)
+            times = np.asarray(parsed.to_numpy(), np.float64)[codes]
         for row in np.flatnonzero(~((times >= EARLIEST_MS) & (times <= latest_ms))).tolist():
             if latest_ms < times[row] < LATEST_MS:
                 self.reject(row, Reason.FUTURE, f"{path} {_shown(values[row])} is more than max_future ahead")
@@ -129,13 +133,14 @@ def _follow(document: Any, path: str) -> Any:
 
 
 def _plain_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:
-    if not set(map(type, values)) <= {float, int}:
+    """The values, with NaN for None, if all the others are finite numbers."""
+    if not set(map(type, values)) <= {float, int, NoneType}:
         return None
     try:
         numbers = np.array(values, np.float64)
     except OverflowError:
         return None
-    return numbers if np.isfinite(numbers).all() else None
+    return numbers if all(values[row] is None for row in np.flatnonzero(~np.isfinite(numbers))) else None
 
 
 def _as_number(value: object) -> float | None:

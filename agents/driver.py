@@ -17,7 +17,8 @@ from faust.transport.drivers import aiokafka as faust_driver
 from faust.types import TP, Message
 
 from lagrules.agents.clients import Partition
-from lagrules.agents.fetches import Fetch, Record
+from lagrules.agents.fetches import Fetch
+from lagrules.agents.records import Record, Records
 
 _FETCH_SECONDS = 0.2
 _FETCH_RECORDS = 200_000
@@ -134,7 +135,8 @@ class Consumer(faust_driver.Consumer):
         # last stable offset, since a producer that uses transactions nearly always has one open.
         states = {p: state for p, state in self._states(partitions).items() if state.has_valid_position}
         drained_ms = {p: s.timestamp for p, s in states.items() if s.lso is not None and s.position >= s.lso}
-        return Fetch(records, drained_ms, {partition: state.position for partition, state in states.items()})
+        ends = {partition: state.position for partition, state in states.items()}
+        return Fetch({partition: Records.of(own) for partition, own in records.items()}, drained_ms, ends)
 
     async def _seek_all(self, offsets: Mapping[Partition, int]) -> None:
         for partition in self._states(offsets):

@@ -10,7 +10,8 @@ import polars as pl
 
 from lagrules.agents.documents import Documents
 from lagrules.agents.fetches import Fetched
-from lagrules.agents.job import Records
+from lagrules.agents.job import TopicRuns
+from lagrules.agents.records import Records
 from lagrules.mining.flows.records import NFDUMP_NAMES, Flows, item_values, read_durations, read_times
 from lagrules.models.config import Config
 from lagrules.models.flows import FLOW_FIELDS, ITEMS
@@ -30,10 +31,10 @@ class FlowDecoder:
         self.start: str = section.start
         self.idle_timeout_ms = section.idle_timeout_ms
 
-    def select(self, fetched: Fetched) -> Sequence[int]:
-        return range(len(fetched.records))
+    def select(self, fetched: Fetched) -> Records:
+        return fetched.take_all()
 
-    def decode(self, records: Records, now_ms: int) -> tuple[Any, list[Rejection]]:
+    def decode(self, records: Records, topics: TopicRuns, now_ms: int) -> tuple[Any, list[Rejection]]:
         section, documents = self._section, Documents(records.values, self._format)
 
         def reject(faulty: pl.Series, reason: Reason, detail: str) -> None:

@@ -4,11 +4,9 @@ Ingest stores nothing. Whenever it starts, it goes back to the offsets that each
 whatever it then sees twice. That also lets a new or rebuilt job read a topic that others have already consumed.
 """
 
-from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +14,16 @@ import numpy as np
 from lagrules.agents.batches import Batch, Slice
 from lagrules.agents.clients import Partition
 from lagrules.agents.cluster import Topic
-from lagrules.agents.fetches import Fetch, Fetched, Record
-from lagrules.agents.job import Decoder, Records
+from lagrules.agents.fetches import Fetch, Fetched
+from lagrules.agents.job import Decoder
 from lagrules.agents.progress import Progress
+from lagrules.agents.records import NO_RECORDS, Records
 from lagrules.models.packing import pack
 
 MAX_KEPT_BYTES = 1 << 20
 """How much of an oversized record reaches `rejected`."""
 _BATCH_BYTES = 1 << 20
 _ROW_BYTES = 48
-_offset = attrgetter("offset")
 
 
 @dataclass
@@ -39,7 +37,7 @@ class _Cursor:
 
 class _Piece(NamedTuple):
     slice: Slice
-    records: Sequence[Record]
+    records: Records
 
 
 class Forwarder:
@@ -71,7 +69,7 @@ class Forwarder:
         if report:
             self._reported_ms = now_ms
             missing = [topic for topic in self._decoder.topics if topic not in self._topics]
-            pieces = [_Piece(Slice(topic, "", 0, 0, 0, 0, 0, now_ms), ()) for topic in missing]
+            pieces = [_Piece(Slice(topic, "", 0, 0, 0, 0, 0, now_ms), NO_RECORDS) for topic in missing]
         for partition, cursor in self._cursors.items():
             drained_ms = fetch.drained_ms.get(partition)
             share, turned = fetched.get(partition), cursor.drained != (drained_ms is not None)
@@ -82,51 +80,46 @@ class Forwarder:
             if report or turned or piece.records or drained_ms or range(*piece.slice.expired):
                 cursor.end, cursor.drained = cursor.position, drained_ms is not None
                 pieces.append(piece)
-        for shares in _shares(pieces):
-            yield self._batch(shares, now_ms)
+        if pieces:
+            whole = [piece.slice for piece in pieces], Records.concat([piece.records for piece in pieces])
+            for slices, records in _cut_to_fit(*whole):
+                yield self._batch(slices, records, now_ms)
 
     def _take(self, partition: Partition, fetched: Fetched | None, log_start: int, drained_ms: int | None) -> _Piece:
-        cursor, (name, number), records = self._cursors[partition], partition, list[Record]()
+        cursor, (name, number), records = self._cursors[partition], partition, NO_RECORDS
         expired = (cursor.position, min(log_start, fetched.first) if fetched else log_start)
         if fetched:
-            rows = self._decoder.select(fetched)
-            fetched.taken.append(rows)
-            seen = bisect_left(fetched.records, cursor.position, key=_offset)
-            records = list(map(fetched.records.__getitem__, rows[bisect_left(rows, seen) :]))
+            records = self._decoder.select(fetched)
+            if fetched.first < cursor.position:
+                records = records[np.searchsorted(records.offsets, cursor.position) :]
         cursor.position = max(cursor.position, fetched.end if fetched else log_start)
         topic = self._topics[name]
-        whole = Slice(name, topic.id, number, topic.partitions, cursor.end, cursor.position, len(records))
-        return _Piece(whole._replace(drained_ms=drained_ms, expired=expired), records)
+        where = name, topic.id, number, topic.partitions
+        return _Piece(Slice(*where, cursor.end, cursor.position, len(records), drained_ms, expired), records)
 
-    def _batch(self, pieces: Sequence[_Piece], now_ms: int) -> Batch:
-        records = [record for piece in pieces for record in piece.records]
-        keys, values = [record.key for record in records], [record.value for record in records]
-        topics = [topic for piece in pieces for topic in [piece.slice.topic] * len(piece.records)]
-        payload, rejections = self._decoder.decode(Records(topics, keys, values), now_ms)
+    def _batch(self, slices: Sequence[Slice], records: Records, now_ms: int) -> Batch:
+        payload, rejections = self._decoder.decode(records, [(each.topic, each.rows) for each in slices], now_ms)
+        keys, values = records.keys, records.values
         for row, _, _ in rejections:
             keys[row], values[row] = (part and part[:MAX_KEPT_BYTES] for part in (keys[row], values[row]))
-        offsets = np.array(list(map(_offset, records)), np.int64)
-        slices = [piece.slice for piece in pieces]
-        return Batch(
-            self._generation, self._decoder.layout, now_ms, slices, offsets, payload, rejections, pack((keys, values))
-        )
+        layout, originals = self._decoder.layout, pack((keys, values))
+        return Batch(self._generation, layout, now_ms, slices, records.offsets, payload, rejections, originals)
 
 
-def _shares(pieces: Sequence[_Piece]) -> Iterator[list[_Piece]]:
-    """`pieces` in lists that each fit one Kafka message, cut where need be."""
-    share: list[_Piece] = []
-    room = _BATCH_BYTES
-    for whole, records in pieces:
-        sizes = [0, *accumulate(len(r.value or b"") + len(r.key or b"") + _ROW_BYTES for r in records)]
-        done, start, expired = 0, whole.start, whole.expired
-        while (cut := bisect_left(sizes, sizes[done] + max(room, 1))) < len(records):
-            end = records[cut].offset
-            part = whole._replace(start=start, end=end, rows=cut - done, drained_ms=None, expired=expired)
-            yield [*share, _Piece(part, records[done:cut])]
-            share, room, done, start, expired = [], _BATCH_BYTES, cut, end, (0, 0)
-        share.append(_Piece(whole._replace(start=start, rows=len(records) - done, expired=expired), records[done:]))
-        if (room := room - (sizes[-1] - sizes[done])) <= 0:
-            yield share
-            share, room = [], _BATCH_BYTES
-    if share:
-        yield share
+def _cut_to_fit(slices: Iterable[Slice], records: Records) -> Iterator[tuple[list[Slice], Records]]:
+    """`slices` and their `records` in parts that each fit one Kafka message. A slice is cut in two where need be."""
+    sizes = records.sizes() + _ROW_BYTES
+    # A message takes the records that begin in its stretch of all the bytes.
+    cuts = deque((np.flatnonzero(np.diff((np.cumsum(sizes) - sizes) // _BATCH_BYTES)) + 1).tolist())
+    part: list[Slice] = []
+    begun = done = 0
+    for rest in slices:
+        while cuts and cuts[0] < done + rest.rows:
+            cut = cuts.popleft()
+            offset, rows = int(records.offsets[cut]), cut - done
+            yield [*part, rest._replace(end=offset, rows=rows, drained_ms=None)], records[begun:cut]
+            rest = rest._replace(start=offset, rows=rest.rows - rows, expired=(0, 0))
+            part, begun, done = [], cut, cut
+        part.append(rest)
+        done += rest.rows
+    yield part, records[begun:]

@@ -1,16 +1,17 @@
 """Which records are a group's, and what they say."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from hashlib import blake2b
-from itertools import chain
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.agents.documents import Documents
-from lagrules.agents.fetches import Fetched, Record
-from lagrules.agents.job import Records
+from lagrules.agents.fetches import Fetched
+from lagrules.agents.job import TopicRuns
+from lagrules.agents.records import Records, factorize
 from lagrules.mining.alignment import align
 from lagrules.models.config import Config
 from lagrules.models.packing import pack
@@ -24,31 +25,32 @@ class GroupDecoder:
     def __init__(self, name: str, config: Config) -> None:
         self._group = group = config.groups[name]
         self._format = config.kafka.format
-        self._index = {sensor: index for index, sensor in enumerate(group.sensors)}
-        self._sensors_by_topic = group.sensors_by_topic
-        self._own = {
-            group.topic_of(sensor): self._index[sensor] for sensor in group.sensors if not group.shares_topic(sensor)
-        }
+        self._path = group.fields.get("sensor")
+        own = [(index, sensor) for index, sensor in enumerate(group.sensors) if not group.shares_topic(sensor)]
+        self._by_topic = {group.topic_of(sensor): index for index, sensor in own}
+        self._by_name = {self._as_sent(sensor): index for index, sensor in enumerate(group.sensors)}
         # A record on a shared topic that names no sensor is rejected once, by the first group on that topic.
-        self._first_on = {topic for topic in self._sensors_by_topic if config.first_group_on[topic] == name}
-        self.topics: Sequence[str] = tuple(self._sensors_by_topic)
+        nameless = [None, self._as_sent("")]
+        self._names_on = {
+            topic: [*map(self._as_sent, sensors), *(nameless if config.first_group_on[topic] == name else [])]
+            for topic, sensors in group.sensors_by_topic.items()
+        }
+        self.topics: Sequence[str] = tuple(self._names_on)
         self.layout = blake2b(pack((group.sensors, group.measures)), digest_size=8).hexdigest()
         self.regime = f"{self.layout} {group.readings_per_tick} {group.grace_ms} {group.idle_timeout_ms} {group.window}"
         self.weight = len(group.sensors)
         self.start: str = group.start
         self.idle_timeout_ms = group.idle_timeout_ms
 
-    def select(self, fetched: Fetched) -> Sequence[int]:
-        if fetched.topic in self._own:
-            return range(len(fetched.records))
-        rows = fetched.rows_by(self._group.fields.get("sensor"), self._sensors_of)
-        wanted = [*self._sensors_by_topic[fetched.topic], *([None] if fetched.topic in self._first_on else [])]
-        return sorted(chain.from_iterable(rows.get(sensor, ()) for sensor in wanted))
+    def select(self, fetched: Fetched) -> Records:
+        if fetched.topic in self._by_topic:
+            return fetched.take_all()
+        return fetched.take(self._names_on[fetched.topic], self._path, self._names_of)
 
-    def decode(self, records: Records, now_ms: int) -> tuple[Any, list[Rejection]]:
+    def decode(self, records: Records, topics: TopicRuns, now_ms: int) -> tuple[Any, list[Rejection]]:
         group, fields = self._group, self._group.fields
         documents = Documents(records.values, self._format)
-        sensor = self._sensor_column(records, documents)
+        sensor = self._sensor_column(records, topics, documents)
         time_ms = documents.times(fields.get("time", "time"), group, now_ms + group.max_future.ms)
         states: tuple[str, ...] = ()
         if group.measures:
@@ -71,37 +73,32 @@ class GroupDecoder:
         state = next((event[sensor] for event in align(reading, self._group).rows()), "no reading")
         return f"{sensor} at {np.datetime_as_string(time, 's', 'UTC')}: {numbers}{state}"
 
-    def _sensors_of(self, records: Sequence[Record]) -> Sequence[str | None]:
-        if path := self._group.fields.get("sensor"):
-            return Documents([record.value for record in records], self._format).texts(path)
-        return [_text(record.key) for record in records]
+    def _as_sent(self, sensor: str) -> Hashable:
+        """A sensor's name as a field of a record has it, or else its key."""
+        return sensor if self._path else sensor.encode()
 
-    def _sensor_column(self, records: Records, documents: Documents) -> NDArray[np.int32]:
-        indices = list(map(self._own.get, records.topics))
-        if None in indices:
-            path = self._group.fields.get("sensor")
-            names = documents.texts(path) if path else map(_text, records.keys)
-            indices = [
-                self._index.get(name or "", -1) if own is None else own
-                for own, name in zip(indices, names, strict=True)
-            ]
-        sensor = np.array(indices, np.int32)
+    def _names_of(self, records: Records) -> Sequence[Hashable]:
+        return Documents(records.values, self._format).texts(self._path) if self._path else records.keys
+
+    def _sensor_column(self, records: Records, topics: TopicRuns, documents: Documents) -> NDArray[np.int32]:
+        owners = np.array([self._by_topic.get(topic, -1) for topic, _ in topics], np.int32)
+        sensor = np.repeat(owners, [count for _, count in topics])
+        if (shared := sensor < 0).any():
+            names = documents.texts(self._path, required=False) if self._path else records.keys
+            sensor[shared] = np.fromiter(map(self._by_name.get, names, repeat(-1)), np.int32, len(names))[shared]
         for row in np.flatnonzero(sensor < 0).tolist():
             documents.reject(row, Reason.INVALID, "it names no sensor: set the record's key, or fields.sensor")
         return sensor
 
     def _state_column(self, documents: Documents) -> tuple[tuple[str, ...], NDArray[np.float64]]:
         path = self._group.fields.get("state", "state")
-        given = documents.texts(path)
-        name_of = {state: name for name, states in self._group.names.items() for state in states}
-        missing = {"", *(marker if isinstance(marker, str) else f"{marker:g}" for marker in self._group.missing)}
+        texts, places = factorize(documents.texts(path))
         states: dict[str, int] = {}
-        code_of: dict[str | None, int] = {}
-        for text in dict.fromkeys(given):
-            if text is not None and (state := text.strip()) not in missing:
-                short = len(state) <= MAX_STATE_CHARACTERS
-                code_of[text] = states.setdefault(name_of.get(state, state), len(states)) if short else -1
-        codes = np.array(list(map(code_of.get, given)), np.float64)
+        code_of = np.full(len(texts), np.nan)
+        for place, text in enumerate(texts):
+            if text and (state := self._group.state_of(text)) is not None:
+                code_of[place] = states.setdefault(state, len(states)) if len(state) <= MAX_STATE_CHARACTERS else -1
+        codes = code_of[places]
         for row in np.flatnonzero(codes < 0).tolist():
             documents.reject(row, Reason.INVALID, f"{path} is longer than {MAX_STATE_CHARACTERS} characters")
         return tuple(states), codes[:, None]
@@ -110,7 +107,3 @@ class GroupDecoder:
 def payload_of(readings: Readings) -> tuple[Any, ...]:
     """What `Readings` holds beyond the sensors and measures, which the batch's layout settles."""
     return readings.states, readings.sensor, readings.time_ms, readings.values
-
-
-def _text(key: bytes | None) -> str | None:
-    return key.decode(errors="replace") if key else None

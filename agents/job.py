@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.agents.fetches import Fetched
+from lagrules.agents.records import Records
 from lagrules.models.rejections import Rejection
 
 
@@ -25,12 +26,8 @@ class Output(NamedTuple):
     headers: Sequence[tuple[str, str]] = ()
 
 
-class Records(NamedTuple):
-    """Producers' records, in columns."""
-
-    topics: Sequence[str]
-    keys: Sequence[bytes | None]
-    values: Sequence[bytes | None]
+TopicRuns = Sequence[tuple[str, int]]
+"""Where records came from: topics in turn, each with how many of the records."""
 
 
 class Decoder(Protocol):
@@ -44,10 +41,10 @@ class Decoder(Protocol):
     start: str
     idle_timeout_ms: int
 
-    def select(self, fetched: Fetched) -> Sequence[int]:
-        """The rows of `fetched` that are this job's, in order."""
+    def select(self, fetched: Fetched) -> Records:
+        """Take those of `fetched` that are this job's."""
 
-    def decode(self, records: Records, now_ms: int) -> tuple[Any, list[Rejection]]:
+    def decode(self, records: Records, topics: TopicRuns, now_ms: int) -> tuple[Any, list[Rejection]]:
         """A payload that `packing.pack` accepts, with a row for every record, and the rows that are rejected."""
 
     def describe(self, payload: Any, row: int) -> str:

@@ -9,12 +9,12 @@ from functools import cache, partial
 
 from lagrules.agents.clients import headers_of
 from lagrules.agents.cluster import Cluster
-from lagrules.agents.fetches import Record
 from lagrules.agents.job import Background, Decoder, Output
 from lagrules.agents.kinds import new_job
 from lagrules.agents.placements import Placement
 from lagrules.agents.progress import read_progress
 from lagrules.agents.publisher import Publisher
+from lagrules.agents.records import Records
 from lagrules.agents.runs import Batches, Handover, Run
 from lagrules.models.config import Config
 
@@ -52,10 +52,10 @@ class Owner:
         """The first offset of `readings` that some job needs."""
         return min((run.offset for run in self._runs.values() if not run.error), default=None)
 
-    def synchronize(self, records: Sequence[Record]) -> dict[str, Handover]:
+    def synchronize(self, records: Records) -> dict[str, Handover]:
         batches = defaultdict(list)
-        for record in records:
-            batches[record.key].append((record.offset, record.value))
+        for offset, key, value in zip(records.offsets.tolist(), records.keys, records.values, strict=True):
+            batches[key].append((offset, value))
         handovers = {name: run.synchronize(batches[name.encode()]) for name, run in self._runs.items()}
         return {name: handover for name, handover in handovers.items() if handover}
 

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from lagrules.agents.clock import now_ms
 from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.fetches import Fetched
-from lagrules.agents.job import Decoder, Records
+from lagrules.agents.job import Decoder
 from lagrules.agents.kinds import decoders_of, topics_of
+from lagrules.agents.records import Records
 from lagrules.models.config import Config
 
 _SAMPLE = 200
@@ -38,17 +39,16 @@ def sample_topics(config: Config) -> Iterator[Finding]:
     for name, decoder in decoders.items():
         for topic in decoder.topics:
             if topic in topics:
-                yield Finding(name, topic, *_judge(decoder, Fetched(topic, records[topic], 0)))
+                yield Finding(name, topic, *_judge(decoder, Fetched(topic, Records.of(records[topic]), 0)))
             else:
                 yield Finding(name, topic, 0, 0, "", "the topic does not exist; a worker would create it")
 
 
 def _judge(decoder: Decoder, fetched: Fetched) -> tuple[int, int, str, str]:
-    own = [fetched.records[row] for row in decoder.select(fetched)]
+    own = decoder.select(fetched)
     if not own:
         return 0, 0, "", "no record names a sensor of this group" if fetched.records else "the topic is empty"
-    columns = Records([fetched.topic] * len(own), [record.key for record in own], [record.value for record in own])
-    payload, rejections = decoder.decode(columns, now_ms())
+    payload, rejections = decoder.decode(own, [(fetched.topic, len(own))], now_ms())
     sound = set(range(len(own))) - {rejection.row for rejection in rejections}
     counts = Counter(rejection.reason for rejection in rejections)
     details = {rejection.reason: rejection.detail for rejection in rejections}

@@ -11,6 +11,7 @@ from lagrules.agents.forwarding import Forwarder
 from lagrules.agents.job import Decoder
 from lagrules.agents.placements import Placement
 from lagrules.agents.progress import Progress, read_progress
+from lagrules.agents.records import NO_RECORDS
 from lagrules.models.errors import BrokerError
 
 
@@ -42,7 +43,7 @@ class Sources:
     def forward(self, fetch: Fetch) -> None:
         """Decode `fetch` and write it to `readings`. It returns once the brokers have it."""
         fetched = {
-            partition: Fetched(partition[0], fetch.records.get(partition, ()), end)
+            partition: Fetched(partition[0], fetch.records.get(partition, NO_RECORDS), end)
             for partition, position in self.positions.items()
             if (end := fetch.ends.get(partition, position)) != position or partition in fetch.records
         }

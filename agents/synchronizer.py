@@ -5,6 +5,7 @@ from collections.abc import AsyncIterable, Awaitable, Callable
 
 from lagrules.agents.fetches import Fetch
 from lagrules.agents.miner import Errand
+from lagrules.agents.records import NO_RECORDS
 from lagrules.agents.tenure import Tenure
 
 
@@ -17,5 +18,8 @@ async def synchronizer(
 
 
 def _synchronize(tenure: Tenure, fetch: Fetch) -> Errand:
-    owners = tenure.owners.items()
-    return Errand(tenure, {n: owner.synchronize(fetch.records.get((tenure.readings, n), ())) for n, owner in owners})
+    handovers = {
+        number: owner.synchronize(fetch.records.get((tenure.readings, number), NO_RECORDS))
+        for number, owner in tenure.owners.items()
+    }
+    return Errand(tenure, handovers)

@@ -19,8 +19,8 @@ from lagrules.agents.fetches import Fetch, Fetched
 from lagrules.agents.forwarding import Forwarder
 from lagrules.agents.group_decoder import GroupDecoder
 from lagrules.agents.intake import Intake
-from lagrules.agents.job import Records
 from lagrules.agents.progress import Progress
+from lagrules.agents.records import Records
 from lagrules.models.config import Config
 
 NOW = 1_700_000_000_000
@@ -41,8 +41,8 @@ def decoder(format="json", **keys):
 def read(documents, format="json", **keys):
     """What each document comes to: (time, value), or the reason for its rejection."""
     values = [msgpack.packb(d, datetime=True) if format == "msgpack" else json.dumps(d).encode() for d in documents]
-    records = Records(["sensors.a"] * len(values), [None] * len(values), values)
-    (states, _, times, numbers), rejections = decoder(format, **keys).decode(records, NOW)
+    records = Records(np.arange(len(values)), [None] * len(values), values)
+    (states, _, times, numbers), rejections = decoder(format, **keys).decode(records, [("sensors.a", len(values))], NOW)
     reasons = {rejection.row: rejection.reason for rejection in rejections}
     value = lambda number: None if np.isnan(number) else states[int(number)] if states else number  # noqa: E731
     return [reasons.get(row) or (times[row], value(numbers[row, 0])) for row in range(len(values))]
@@ -94,11 +94,13 @@ def test_fields_quality_and_seconds():
 
 @given(st.lists(st.binary(max_size=30) | st.none(), max_size=5), st.sampled_from(["json", "msgpack"]))
 def test_no_bytes_get_past_the_decoder_or_make_it_raise(values, format):
-    _, rejections = decoder(format).decode(Records(["sensors.a"] * len(values), values, values), NOW)
+    records = Records(np.arange(len(values)), values, values)
+    _, rejections = decoder(format).decode(records, [("sensors.a", len(values))], NOW)
     assert sorted(rejection.row for rejection in rejections) == list(range(len(values)))
 
 
 def forward(forwarder, records, end):
+    records = Records.of(records)
     fetch = Fetch({PARTITION: records}, {}, {PARTITION: end})
     return [
         batch.pack() for batch in forwarder.batches(fetch, {PARTITION: Fetched("sensors.a", records, end)}, {}, NOW)
