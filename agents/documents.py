@@ -7,12 +7,10 @@ from types import NoneType
 from typing import Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.agents.codec import DECODE_ERRORS, DECODERS
-from lagrules.agents.records import factorize
-from lagrules.mining.times import epoch_ms
+from lagrules.agents.recent_times import read_times
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 from lagrules.models.rejections import Reason, Rejection
 from lagrules.models.settings import TimeOptions
@@ -88,10 +86,8 @@ class Documents:
         values = self.column(path)
         times = None if options.time_format else _plain_numbers(values)
         if times is None:
-            # Sensors mostly report at the same times, so each is read once.
-            distinct, codes = factorize(values if set(map(type, values)) == {str} else list(map(_time_text, values)))
-            parsed = epoch_ms(pl.Series(distinct, dtype=pl.String), options.timezone, options.time_format)
-            times = np.asarray(parsed.to_numpy(), np.float64)[codes]
+            texts = values if set(map(type, values)) == {str} else list(map(_time_text, values))
+            times = read_times(texts, options.timezone, options.time_format)
         for row in np.flatnonzero(~((times >= EARLIEST_MS) & (times <= latest_ms))).tolist():
             if latest_ms < times[row] < LATEST_MS:
                 self.reject(row, Reason.FUTURE, f"{path} {_shown(values[row])} is more than max_future ahead")

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import suppress
 from typing import Any, Protocol
 
+import numpy as np
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import KafkaError
@@ -119,15 +120,15 @@ class Consumer(faust_driver.Consumer):
     async def _fetch(self, partitions: set[TopicPartition]) -> Fetch:
         fetcher = self._client._fetcher
         with fetcher._subscriptions.fetch_context():
-            records = await fetcher.fetched_records(partitions, _FETCH_SECONDS, max_records=1)
+            first = await fetcher.fetched_records(partitions, _FETCH_SECONDS, max_records=1)
+        records = {tp: Records.of(own) for tp, own in first.items()}
         # A megabyte from each partition can be millions of records. Unpacking them at once would keep this thread from
         # its heartbeats, and equal shares keep the sensors of a backlog in step.
         ready = {tp: r for tp, r in fetcher._records.items() if tp in partitions and isinstance(r, FetchResult)}
         share = max(_FETCH_RECORDS // max(sum(tp.topic != self.listener.readings for tp in ready), 1), _LEAST_SHARE)
         for tp, result in ready.items():
-            result._partition_records._consumer_record = _as_it_is
-            if more := result.getall(share):
-                records[tp] = records.get(tp, []) + more
+            if more := _unpack(result, share):
+                records[tp] = Records.concat([records[tp], more]) if tp in records else more
             if not result.has_more():
                 del fetcher._records[tp]
                 fetcher._notify(fetcher._wait_consume_future)
@@ -135,8 +136,7 @@ class Consumer(faust_driver.Consumer):
         # last stable offset, since a producer that uses transactions nearly always has one open.
         states = {p: state for p, state in self._states(partitions).items() if state.has_valid_position}
         drained_ms = {p: s.timestamp for p, s in states.items() if s.lso is not None and s.position >= s.lso}
-        ends = {partition: state.position for partition, state in states.items()}
-        return Fetch({partition: Records.of(own) for partition, own in records.items()}, drained_ms, ends)
+        return Fetch(records, drained_ms, {partition: state.position for partition, state in states.items()})
 
     async def _seek_all(self, offsets: Mapping[Partition, int]) -> None:
         for partition in self._states(offsets):
@@ -153,9 +153,21 @@ class Consumer(faust_driver.Consumer):
             await self._client.commit(dict(offsets))
 
 
-def _as_it_is(partition: TopicPartition, record: Record) -> Record:
-    """In place of aiokafka's copy of each record into a dataclass, which costs more than decoding it."""
-    return record
+def _unpack(result: FetchResult, most: int) -> Records:
+    """Straight into columns: aiokafka's copy of each record into a dataclass costs more than decoding it."""
+    keys: list[bytes | None] = []
+    values: list[bytes | None] = []
+
+    def keep(partition: TopicPartition, record: Record) -> int:
+        keys.append(record.key)
+        values.append(record.value)
+        return record.offset
+
+    unread = result._partition_records
+    unread._consumer_record = keep
+    offsets = result.getall(most)
+    del unread._consumer_record
+    return Records(np.array(offsets, np.int64), keys, values)
 
 
 class Transport(faust_driver.Transport):

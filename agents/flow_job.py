@@ -61,8 +61,11 @@ class FlowJob:
                 outputs += self._records(rules)
         return outputs
 
-    def dump_miner(self) -> tuple[Mapping[str, bytes], Mapping[str, Any]]:
-        return {"head": pack(self._health), "previous": self._history.dump()}, self._health
+    def dump_miner(self) -> Mapping[str, bytes]:
+        return {"head": pack(self._health), "previous": self._history.dump()}
+
+    def miner_health(self) -> Mapping[str, Any]:
+        return self._health
 
     def load(self, synchronizer: Mapping[str, bytes], miner: Mapping[str, bytes]) -> None:
         self._stream.load(synchronizer)

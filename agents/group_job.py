@@ -54,8 +54,11 @@ class GroupJob:
     def mine(self, work: Sequence[Work], background: Background | None) -> list[Output]:
         return self._miner.mine(work, background)
 
-    def dump_miner(self) -> tuple[Mapping[str, bytes], Mapping[str, Any]]:
-        return self._miner.dump(), self._miner.health()
+    def dump_miner(self) -> Mapping[str, bytes]:
+        return self._miner.dump()
+
+    def miner_health(self) -> Mapping[str, Any]:
+        return self._miner.health()
 
     def load(self, synchronizer: Mapping[str, bytes], miner: Mapping[str, bytes]) -> None:
         self._synchronizer.load(synchronizer)

@@ -65,9 +65,10 @@ class GroupMiner:
         if not background:
             return []
         if self._refresh and self._refresh.done():
-            outputs += self._adopt(self._refresh)
+            outputs += self._adopt(self._refresh) + self._forecasts()
             self._refresh = None
-        outputs += self._forecasts()
+        elif work:
+            outputs += self._forecasts()
         self._behind = work[-1].behind if work else self._behind
         due = not self._behind or time.monotonic() - self._refreshed_at > _REFRESH_WHEN_BEHIND_SECONDS
         if self._stale and due and not self._refresh:

@@ -88,8 +88,11 @@ class Job(Protocol):
     def mine(self, work: Sequence[Any], background: Background | None) -> list[Output]:
         """Do the work handed over, which may be none. Without `background` it is a replay, whose output is dropped."""
 
-    def dump_miner(self) -> tuple[Mapping[str, bytes], Mapping[str, Any]]:
-        """The second half's state, and what `status` should show of it: `as_of`, `rules` and `error`."""
+    def dump_miner(self) -> Mapping[str, bytes]:
+        """The second half's state."""
+
+    def miner_health(self) -> Mapping[str, Any]:
+        """What `status` should show of the second half: `as_of`, `rules` and `error`."""
 
     def load(self, synchronizer: Mapping[str, bytes], miner: Mapping[str, bytes]) -> None:
         """Fill a new job from both dumps. Raises `ConfigError` where the settings make them meaningless."""

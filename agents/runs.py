@@ -135,12 +135,12 @@ class Run:
         outputs = [output for handover in handovers for output in handover.rejected]
         outputs += self._job.mine([handover.work for handover in handovers if handover.work is not None], background)
         self._mined_cut = cut = handovers[-1].cut if handovers else self._mined_cut
-        parts, health = self._job.dump_miner()
+        health = self._job.miner_health()
         same_error = health.get("error") == self._committed.health.get("error")
         if not outputs and cut is self._committed_cut and same_error:
             return None
         self._committed_cut = cut
-        parts = nest("synchronizer", cut.parts) | nest("miner", parts)
+        parts = nest("synchronizer", cut.parts) | nest("miner", self._job.dump_miner())
         manifest, chunks = self._checkpoints.plan(parts)
         regimes = tuple(dict.fromkeys((*self._committed.regimes, self._decoder.regime)))
         health = self._health(cut.health, {**health, "state_bytes": sum(map(len, parts.values()))})

@@ -23,7 +23,7 @@ from lagrules.files.loading import load
 from lagrules.models.config import Config
 from lagrules.models.readings import Readings
 from tests.kafka.cluster import one_broker
-from tests.kafka.harness import Site
+from tests.kafka.harness import PATIENCE_SECONDS, Site
 
 STEP_MS = 300_000
 STATES = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
@@ -59,7 +59,8 @@ def await_rules(config: Config, readings: Readings) -> None:
     with closing(new_consumer(config.kafka)) as consumer:
         consumer.assign([TopicPartition(config.kafka.topic("status"), n, 0) for n in range(config.kafka.partitions)])
         while behind:
-            message = consumer.poll(180)
+            if not (message := consumer.poll(PATIENCE_SECONDS)):
+                sys.exit(f"No rules came for {min(behind)}.")
             if not message.error() and json.loads(message.value())["as_of"] == wanted:
                 behind.discard(message.key().decode())
 
