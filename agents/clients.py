@@ -126,3 +126,14 @@ def _note_failure(failures: deque[str], error: KafkaError | None, message: Messa
 def headers_of(message: Message) -> dict[str, str]:
     pairs: Any = message.headers() or ()
     return {key: (value or b"").decode(errors="replace") for key, value in pairs}
+
+
+def partition_of(message: Message) -> Partition:
+    return str(message.topic()), message.partition() or 0
+
+
+def marks_end(message: Message) -> bool:
+    """Whether `message` is no record, but word that its partition is read to the end. Any other error is raised."""
+    if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
+        raise BrokerError(f"could not read {message.topic()}: {error.str()}")
+    return bool(error)

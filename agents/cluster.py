@@ -17,7 +17,15 @@ from confluent_kafka import (
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from lagrules.agents.clients import TIMEOUT_SECONDS, Partition, client_settings, doing, new_consumer
+from lagrules.agents.clients import (
+    TIMEOUT_SECONDS,
+    Partition,
+    client_settings,
+    doing,
+    marks_end,
+    new_consumer,
+    partition_of,
+)
 from lagrules.models.errors import BrokerError
 from lagrules.models.kafka import Kafka
 
@@ -85,12 +93,9 @@ class Cluster:
             deadline = time.monotonic() + TIMEOUT_SECONDS
             while unread:
                 for message in consumer.consume(10_000, 0.02):
-                    partition = (str(message.topic()), message.partition() or 0)
-                    if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-                        raise BrokerError(f"could not read {partition[0]}: {error.str()}")
-                    if error:
-                        unread.discard(partition)
-                    elif partition in unread:
+                    if marks_end(message):
+                        unread.discard(partition_of(message))
+                    elif partition_of(message) in unread:
                         yield message
                     deadline = time.monotonic() + TIMEOUT_SECONDS
                 if time.monotonic() > deadline:

@@ -136,7 +136,7 @@ def _plain_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:
         numbers = np.array(values, np.float64)
     except OverflowError:
         return None
-    return numbers if all(values[row] is None for row in np.flatnonzero(~np.isfinite(numbers))) else None
+    return numbers if all(values[row] is None for row in np.flatnonzero(~np.isfinite(numbers)).tolist()) else None
 
 
 def _as_number(value: object) -> float | None:

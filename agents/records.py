@@ -3,9 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from itertools import count
-from operator import attrgetter, iadd, length_hint
+from operator import attrgetter, length_hint
 from typing import Protocol, Self, TypeVar
 
 import numpy as np
@@ -50,7 +49,11 @@ class Records:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
-        keys, values = reduce(iadd, (part.keys for part in parts), []), reduce(iadd, (p.values for p in parts), [])
+        keys: list[bytes | None] = []
+        values: list[bytes | None] = []
+        for part in parts:
+            keys += part.keys
+            values += part.values
         return cls(np.concatenate([part.offsets for part in parts]), keys, values)
 
 

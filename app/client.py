@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Message, TopicPartition
 
-from lagrules.agents.clients import TIMEOUT_SECONDS, headers_of, new_consumer
+from lagrules.agents.clients import TIMEOUT_SECONDS, headers_of, marks_end, new_consumer, partition_of
 from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.codec import decode_object
 from lagrules.agents.folding import Delta, Fold, Rule, add_net
@@ -114,14 +114,13 @@ class RuleClient:
             self._begin()
 
     def _take(self, message: Message) -> None:
-        partition = (str(message.topic()), message.partition() or 0)
-        group, _, id = (message.key() or b"").decode().partition("/")
-        record = decode_object(value) if not message.error() and (value := message.value()) else None
-        if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-            raise BrokerError(f"could not read {partition[0]}: {error.str()}")
-        if error:
+        partition = partition_of(message)
+        if marks_end(message):
             self._unread.discard(partition)
-        elif id:
+            return
+        group, _, id = (message.key() or b"").decode().partition("/")
+        record = decode_object(value) if (value := message.value()) else None
+        if id:
             self._fold(group).take(int(headers_of(message)["seq"]), id, record, catching_up=partition in self._unread)
         elif record and not _before(record, self._fold(group).announced or record):
             self._fold(group).announced = record

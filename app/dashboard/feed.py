@@ -6,9 +6,9 @@ from contextlib import closing
 from threading import Event, Lock, Thread
 from typing import Self
 
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaException, Message, TopicPartition
 
-from lagrules.agents.clients import Partition, headers_of, new_consumer
+from lagrules.agents.clients import Partition, headers_of, marks_end, new_consumer, partition_of
 from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.codec import DECODE_ERRORS, decode_object
 from lagrules.agents.health import read_health
@@ -113,11 +113,9 @@ class Feed:
                         self._take(kinds.get(str(message.topic())), message)
 
     def _take(self, kind: str | None, message: Message) -> None:
-        if error := message.error():
-            if error.code() == KafkaError._PARTITION_EOF:
-                return
-            raise BrokerError(f"could not read {message.topic()}: {error.str()}")
-        self._next_offsets[str(message.topic()), message.partition() or 0] = (message.offset() or 0) + 1
+        if marks_end(message):
+            return
+        self._next_offsets[partition_of(message)] = (message.offset() or 0) + 1
         try:
             record = headers_of(message) if kind == "rejected" else decode_object(message.value() or b"")
             if kind == "flow-rules" and (flows := self.board.flows.get(record["group"])):

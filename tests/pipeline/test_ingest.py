@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import msgpack
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lagrules.agents import forwarding
+from lagrules.agents import forwarding, recent_times
 from lagrules.agents.batches import Batch
 from lagrules.agents.clients import MAX_MESSAGE_BYTES
 from lagrules.agents.cluster import Topic
@@ -21,6 +22,7 @@ from lagrules.agents.group_decoder import GroupDecoder
 from lagrules.agents.intake import Intake
 from lagrules.agents.progress import Progress
 from lagrules.agents.records import Records
+from lagrules.mining.times import epoch_ms
 from lagrules.models.config import Config
 
 NOW = 1_700_000_000_000
@@ -97,6 +99,34 @@ def test_no_bytes_get_past_the_decoder_or_make_it_raise(values, format):
     records = Records(np.arange(len(values)), values, values)
     _, rejections = decoder(format).decode(records, [("sensors.a", len(values))], NOW)
     assert sorted(rejection.row for rejection in rejections) == list(range(len(values)))
+
+
+@pytest.mark.parametrize("fields", [{}, {"sensor": "id"}], ids=["by key", "by field"])
+@given(st.lists(st.sampled_from(["a", "b", "ç", "stranger", "", None]), max_size=30))
+def test_a_shared_topic_gives_each_group_its_own_records_in_order(fields, names):
+    shared = {"topic": "all", "step": "5m", "fields": fields}
+    config = Config.parse({"groups": {"g": shared | {"sensors": ["ç", "a"]}, "h": shared | {"sensors": ["b", "a"]}}})
+    values = [json.dumps({"id": name, "time": 0, "state": "x"}).encode() for name in names]
+    keys = [None if fields or name is None else name.encode() for name in names]
+    fetched = Fetched("all", Records(np.arange(len(names)), keys, values), len(names))
+    for group, nameless in ("g", ["", None]), ("h", []):
+        sensors, decoder = config.groups[group].sensors, GroupDecoder(group, config)
+        own = decoder.select(fetched)
+        assert own.offsets.tolist() == [row for row, name in enumerate(names) if name in (*sensors, *nameless)]
+        (_, found, _, _), rejections = decoder.decode(own, [("all", len(own))], NOW)
+        assert [sensors[s] if s >= 0 else None for s in found] == [names[row] or None for row in own.offsets]
+        assert sorted(rejection.row for rejection in rejections) == np.flatnonzero(found < 0).tolist()
+    assert fetched.skipped == names.count("stranger")
+
+
+def test_remembered_times_are_those_of_their_own_zone_and_format(monkeypatch):
+    monkeypatch.setattr(recent_times, "_MOST_REMEMBERED", 3)
+    rng = random.Random(0)
+    texts = [None, "", "soon", "1000", "01/02/2020", *(f"2020-01-01 0{hour}:00" for hour in range(6))]
+    for _ in range(60):
+        some, how = rng.choices(texts, k=5), (rng.choice(["UTC", "Asia/Tokyo"]), rng.choice([None, "%s", "%d/%m/%Y"]))
+        expected = epoch_ms(pl.Series(some, dtype=pl.String), *how).to_numpy()
+        np.testing.assert_array_equal(recent_times.read_times(some, *how), expected)
 
 
 def forward(forwarder, records, end):
