@@ -7,6 +7,7 @@ import random
 from functools import partial
 
 import fim
+import numpy as np
 
 import lagrules
 from benchmarks.flows import flow_columns
@@ -21,6 +22,11 @@ def paper_records(count, seed=0):
     """The paper's shape: 20 items, 2 to 20 in a record."""
     draw = random.Random(seed)
     return [draw.sample("ABCDEFGHIJKLMNOPQRST", draw.randint(2, 20)) for _ in range(count)]
+
+
+def sparse_records(count, seed=0):
+    """Up to 10 of 15,000 whole numbers, a few of them common and most rare, as in a shop's baskets."""
+    return [list(set(row)) for row in (np.random.default_rng(seed).zipf(1.2, (count, 10)) % 15_000).tolist()]
 
 
 def flow_records(count):
@@ -55,6 +61,8 @@ def cases():
         for min_support in supports:
             yield compare(name, records, min_support)
         yield compare(name, records, supports[1], maximal=False)
+    for min_support in (0.001, 0.0002):
+        yield compare("Sparse, 80,000", sparse_records(80_000), min_support)
     # Last, since freeing these leaves the heap in pieces, which would slow both sides of the small cases.
     flows = flow_records(1_000_000)
     yield compare("1,000,000 flows", flows, 0.01, algorithms=(*BEST, *OTHERS))

@@ -4,7 +4,6 @@ Records are read once, into distinct sets with counts (the paper's SIS). Where t
 every record, this searches outwards from the frequent items, the rarest first.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,8 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lagrules.mining.flows.search import OVERFLOW, extend, fill_masks, record_bitmaps, reserve
-from lagrules.mining.flows.sets import Baskets, Ints, Items, Names, Sets, count_items, holders, project
+from lagrules.mining.flows.branches import search_by_item
+from lagrules.mining.flows.search import OVERFLOW, extend, mask_table, record_bitmaps, reserve
+from lagrules.mining.flows.sets import Baskets, Ints, Names, Sets, count_items, numbered, project
 from lagrules.models.errors import LimitError
 from lagrules.models.thresholds import least_count
 
@@ -54,7 +54,7 @@ def mine_itemsets(baskets: Baskets, min_support: float, maximal: bool) -> Itemse
     if len(frequent) > MAX_ITEMS:
         raise _too_low(min_support, f"over {MAX_ITEMS:,} frequent items")
     ranked = sorted(zip(counts[frequent].tolist(), baskets.names(frequent), frequent.tolist(), strict=True))
-    numbers = _numbers(np.array([item for _, _, item in ranked], np.int32), baskets.width)
+    numbers = numbered(np.array([item for _, _, item in ranked], np.int32), baskets.width)
     found = _search(project(baskets.records, everything, numbers), len(ranked), least, maximal, min_support)
     return Itemsets([name for _, name, _ in ranked], found, total)
 
@@ -63,53 +63,22 @@ def _search(records: Sets, width: int, least: int, maximal: bool, min_support: f
     # Memory is taken only as it is written, but asking for much takes time, which many small intervals would feel.
     room = min(MAX_ITEMSETS, 1 + (len(records.counts) << int(records.sizes.max(initial=0))), 1 + (1 << width))
     found, mask_room = reserve(room, room * _MEAN_SIZE + width, min(room * (width // 64 + 1), 8 * MAX_ITEMSETS))
-    found.offsets[0], total, steps = 0, 0, MAX_STEPS
-    for root, others, holding in _branches(records, width, least):
-        bitmaps, powers = record_bitmaps(holding, len(others))
-        mask_rows = len(others) // 64 + 1
-        masks, known = mask_room[: len(mask_room) // mask_rows * mask_rows].reshape(mask_rows, -1), 0
-        if maximal and total:
-            offsets = found.offsets[: total + 1]
-            with_root = offsets.searchsorted((found.items[: offsets[-1]] == root).nonzero()[0], "right") - 1
-            earlier = project(found, with_root, _numbers(others, width))
-            known = min(len(earlier.counts), masks.shape[1])
-            fill_masks(earlier.part(0, known), masks)
-        count = int(holding.counts.sum())
-        if count >= least:
-            total, steps = extend(
-                root, count, others, bitmaps, powers, least, maximal, masks, known, found, total, steps
-            )
-        if total == OVERFLOW:
-            raise _too_low(min_support, "too long a search" if steps < 0 else f"over {MAX_ITEMSETS:,} itemsets")
+    if width > MAX_UNDIVIDED:
+        total, steps = search_by_item(records, width, least, maximal, mask_room, found, MAX_STEPS)
+    else:
+        items, count = np.arange(width, dtype=np.int32), int(records.counts.sum())
+        bitmaps, powers = record_bitmaps(records, width)
+        masks = mask_table(mask_room, width)
+        total, steps = extend(items[:0], count, items, bitmaps, powers, least, maximal, masks, 0, found, 0, MAX_STEPS)
+    if total == OVERFLOW:
+        raise _too_low(min_support, "too long a search" if steps < 0 else f"over {MAX_ITEMSETS:,} itemsets")
     return Sets(found.offsets[: total + 1], found.items[: found.offsets[total]], found.counts[:total])
-
-
-def _branches(records: Sets, width: int, least: int) -> Iterator[tuple[Items, Items, Sets]]:
-    """Parts of the search: the items that a part's itemsets start with, those that may follow, and the records.
-
-    Among many items most pairs never meet, so each item is then searched alone, within the records that hold it.
-    """
-    items = np.arange(width, dtype=np.int32)
-    if width <= MAX_UNDIVIDED:
-        yield items[:0], items, records
-        return
-    bounds, holding = holders(records, width)
-    for item in range(width):
-        rows, later = holding[bounds[item] : bounds[item + 1]], items[item + 1 :]
-        others = later[count_items(records, rows, width)[item + 1 :] >= least]
-        yield items[item : item + 1], others, project(records, rows, _numbers(others, width))
 
 
 def _falling(values: Ints) -> NDArray[Any]:
     """A key that sorts the largest first, in the narrowest type: NumPy sorts up to 16 bits without comparing."""
     largest = int(values.max(initial=0))
     return (largest - values).astype(np.min_scalar_type(largest))
-
-
-def _numbers(kept: Items, width: int) -> Items:
-    numbers = np.full(width, -1, np.int32)
-    numbers[kept] = np.arange(len(kept))
-    return numbers
 
 
 def _too_low(min_support: float, outcome: str) -> LimitError:

@@ -87,8 +87,7 @@ def _number_items(
         length = _length(octets, at) if _LENGTH_SIZE[kind] else kind & 0xF
         at += 1 + _LENGTH_SIZE[kind]
         for _ in range(length):
-            key = words[np.uint64(at)]
-            kind = np.int64(key & np.uint64(0xFF))
+            key, kind = words[np.uint64(at)], np.int64(octets[np.uint64(at)])
             # Finding the next item is what takes the time, so a short string's size is not looked up.
             size = kind - _SHORT_STRING + 1
             if not 1 <= size <= 32:

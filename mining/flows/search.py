@@ -51,18 +51,15 @@ def record_bitmaps(records: Sets, width: int) -> tuple[Bitmap, Ints]:
 def reserve(sets: int, items: int, mask_words: int) -> tuple[Sets, Bitmap]:
     """Room for what `extend` finds. NumPy would take huge pages, which take longer to clear than a small search."""
     found = Sets(np.empty(sets + 1, np.int64), np.empty(items, np.int32), np.empty(sets, np.int64))
+    found.offsets[0] = 0
     return found, np.empty(mask_words, np.uint64)
 
 
 @kernel
-def fill_masks(sets: Sets, masks: Bitmap) -> None:
-    """Write each set as a bit set: column i of `masks` holds the words of set i."""
-    offsets, items, counts = sets
-    for row in range(len(counts)):
-        for word in range(len(masks)):
-            masks[word, row] = 0
-        for item in items[offsets[row] : offsets[row + 1]]:
-            masks[item >> 6, row] |= ONE << np.uint64(item & 63)
+def mask_table(room: Bitmap, width: int) -> Bitmap:
+    """`room` as bit sets of `width` items: column i holds the words of mask i."""
+    words = width // 64 + 1
+    return room[: len(room) // words * words].reshape(words, -1)
 
 
 @kernel

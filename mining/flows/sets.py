@@ -72,6 +72,15 @@ def count_items(sets: Sets, rows: Ints, width: int) -> Ints:
 
 
 @kernel
+def numbered(kept: Items, width: int) -> Items:
+    """For `project`: the place of each of `width` items among `kept`, or -1."""
+    numbers = np.full(width, -1, np.int32)
+    for number, item in enumerate(kept):
+        numbers[item] = number
+    return numbers
+
+
+@kernel
 def project(sets: Sets, rows: Ints, numbers: Items) -> Sets:
     """Renumber the items of `rows`, drop those numbered -1, and count each distinct set that is left once."""
     offsets, items, counts = sets
@@ -120,22 +129,6 @@ def project(sets: Sets, rows: Ints, numbers: Items) -> Sets:
             table[slot], starts[distinct] = distinct, end
         totals[other] += counts[row]
     return Sets(starts[: distinct + 1], kept[: starts[distinct]], totals[:distinct])
-
-
-@kernel
-def holders(sets: Sets, width: int) -> tuple[Ints, Ints]:
-    """The sets that hold item i are `rows[bounds[i] : bounds[i + 1]]`; this gives `bounds` and `rows`."""
-    offsets, items, counts = sets
-    bounds, rows = np.zeros(width + 2, np.int64), np.empty(len(items), np.int64)
-    for item in items:
-        bounds[item + 2] += 1
-    for item in range(width):
-        bounds[item + 2] += bounds[item + 1]
-    for row in range(len(counts)):
-        for item in items[offsets[row] : offsets[row + 1]]:
-            rows[bounds[item + 1]] = row
-            bounds[item + 1] += 1
-    return bounds, rows
 
 
 @kernel
