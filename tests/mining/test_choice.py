@@ -56,9 +56,10 @@ def test_a_planted_rule_is_found_and_nothing_else(method):
 @both
 def test_a_queue_that_arrives_ranks_above_one_that_lasts(method):
     """Queues grow towards the lower mileposts and clear from their tails, so both directions give true rules."""
-    speeds = Freeway(seed=1).advance(14 * TICKS_A_DAY).values.reshape(-1, len(SENSORS))
-    events = Events(SENSORS, ("congested", "free"), np.arange(len(speeds)), (speeds >= 45).astype(np.int16))
-    sentences = chosen(events, method=method, top=3)[1]["sentence"]
+    speeds = Freeway(seed=1).advance(28 * TICKS_A_DAY).values.reshape(-1, len(SENSORS))
+    codes = np.digitize(speeds, [45, 58]).astype(np.int16)
+    events = Events(SENSORS, ("congested", "slow", "free"), np.arange(len(speeds)), codes)
+    sentences = chosen(events, method=method, targets=["congested"], top=3)[1]["sentence"]
     mileposts = sentences.str.extract_all(r"MP\d+").to_list()
     assert [SENSORS.index(before) - SENSORS.index(after) for before, after in mileposts] == [1, 1, 1]
 
