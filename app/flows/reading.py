@@ -19,6 +19,7 @@ from lagrules.models.flows import FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowQuery
 from lagrules.models.wording import counted, listed
 
 _FIMI_BYTES = 4 << 20
+_DECIMAL_COMMA = r"^\s*(-?[0-9:]+),([0-9]+)\s*$"
 _REMARK = r"^(\s*$|Summary(:|$)|No match(ed|ing) flows|Time window:|Total flows processed|Sys:)"
 
 
@@ -98,13 +99,16 @@ class FlowReader:
         def where(index: int) -> str:
             return table.where(int(rows[index]))
 
-        times, dated = self._times([cells[field] for field in ("start", "end") if field in cells], where)
+        # Files with semicolons come from places that write a decimal comma.
+        commas = table.separator == ";"
+        ends = [cells[field] for field in ("start", "end") if field in cells]
+        if commas and not self._query.time_format:
+            ends = [column.str.replace(_DECIMAL_COMMA, "$1.$2") for column in ends]
+        times, dated = self._times(ends, where)
         start, end = times[0], times[-1]
         for field, unit_ms in (("duration", 1000), ("duration_ms", 1)):
             if field in cells:
-                column = cells[field]
-                if table.separator == ";":
-                    column = column.str.replace(",", ".", literal=True)
+                column = cells[field].str.replace(_DECIMAL_COMMA, "$1.$2") if commas else cells[field]
                 end = start + _complete(read_durations(column, unit_ms), cells[field], where, "a duration")
         flows = Flows(start, end, values, dated)
         if len(long := too_long(*extents(flows, self._query), self._query)):

@@ -32,6 +32,8 @@ LARGEST_PLAIN_TIME = 1e8
 
 _THREADED_CELLS = 100_000
 _PROTOCOLS = {"1": "ICMP", "2": "IGMP", "6": "TCP", "17": "UDP", "47": "GRE", "50": "ESP", "58": "ICMP6", "132": "SCTP"}
+_PORTS = ("src_port", "dst_port", NFDUMP_NAMES["src_port"], NFDUMP_NAMES["dst_port"])
+_THOUSANDS = r"^([0-9]{1,2})[ ,.']([0-9]{3})$"
 _NO_VALUE = r"(?i)^(|-|n/a|#n/a|nan|null)$"
 _CLOCK = r"^(?<hours>\d+):(?<minutes>\d\d):(?<seconds>\d\d(?:\.\d*)?)$"
 
@@ -109,6 +111,8 @@ def _standard(field: str, text: pl.Series, options: FlowOptions) -> pl.Series:
     text = text.str.replace(r"^(\d+)\.0+$", "$1").set(text.str.contains(_NO_VALUE), None)
     if field in ("proto", NFDUMP_NAMES["proto"]):
         return text.str.to_uppercase().replace(_PROTOCOLS)
+    if field in _PORTS:
+        return text.str.replace(_THOUSANDS, "$1$2")
     prefixes = options.ipv4_prefix, options.ipv6_prefix
     if prefixes == (None, None):
         return text
@@ -118,7 +122,8 @@ def _standard(field: str, text: pl.Series, options: FlowOptions) -> pl.Series:
 def _numbers(cells: pl.Series) -> pl.Series:
     if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String).str.strip_chars()
-    return cells.cast(pl.Float64, strict=False).fill_nan(None)
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
 @lru_cache(1 << 16)

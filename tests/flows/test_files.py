@@ -98,6 +98,16 @@ def test_chosen_fields_and_prefixes(write):
     ]
 
 
+@pytest.mark.parametrize("mark", ["", ",", ".", " ", "\u202f", "'"])
+def test_ports_with_a_thousands_separator(write, mark):
+    path = write(f"sa;da;sp;dp;pr\n;;25{mark}727;3.13;\n")
+    assert frequent_itemsets(path)["itemset"].to_list() == [["dst_port=3.13", "src_port=25727"]]
+
+
+def test_plain_times_with_a_decimal_comma(write):
+    assert mine_flows(write("start;end;items\n1,25;60,5;A\n"), itemsets=True)["interval"].to_list() == [[1.25, 60.5]]
+
+
 def test_placeholders_give_no_item(write):
     assert frequent_itemsets(write("sa,da,sp,dp,pr\na,,null,-,n/a\na,,,,NaN\n"), 0.1).rows() == [(["src_ip=a"], 2, 1.0)]
 
@@ -117,6 +127,7 @@ def test_a_row_that_ends_before_it_starts_is_reported(write):
     [
         (NFDUMP.replace("08:30:04", "noon"), {}, "row 3: te has '2024-03-25 noon'"),
         ("start,end,items\n1,2,A\n,3,B\n", {}, "row 3: start is empty"),
+        ("start,end,items\n1,inf,A\n2,3,A\n", {}, "row 2: end has 'inf'"),
         ("start,duration,items\n1,long,A\n", {}, "row 2: duration has 'long'"),
         ("start,finish,items\n1,2,A\n", {}, "--fields end=COLUMN"),
         ("start,end,colour\n1,2,red\n", {}, "with --items"),
