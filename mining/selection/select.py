@@ -48,7 +48,7 @@ class Selector:
         settings = self._settings
         check_names(settings, events.sensors)
         if not len(events) or not (wanted := successors(window := Window(events, settings))):
-            return Selection([], _rules([], np.zeros((0, 3), np.int64), Counts.zeros(0), np.zeros(0)), lambda: None)
+            return Selection([], _no_rules(), lambda: None)
         chosen, part = self._last, whole_panes(events)
         if chosen is None or not chosen.settled.is_of(part, wanted):
             self._last = chosen = _Chosen(Settled(part, wanted, settings), window)
@@ -80,6 +80,8 @@ class _Chosen:
         return self._counter.strata.suits(window) and self._ranking.ordinary == ordinary_states(window)
 
     def selection(self, window: Window) -> Selection:
+        if not self.settled.choices:
+            return Selection([], _no_rules(), partial(self.settled.forecaster, []))
         counts, order = self._counter.counts(window), self._ranking.order
         most = window.settings.top or max(_DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR * len(window.events.sensors))
         kept = order[_hold_up(counts, window)[order]][:most]
@@ -96,6 +98,10 @@ def _hold_up(counts: Counts, window: Window) -> NDArray[np.bool_]:
         part, whole = as_written(window.settings.confidence_floor).as_integer_ratio()
         hold_up &= counts.support.astype(object) * whole >= counts.precursor_support.astype(object) * part
     return hold_up
+
+
+def _no_rules() -> Rules:
+    return _rules([], np.zeros((0, 3), np.int64), Counts.zeros(0), np.zeros(0))
 
 
 def _rules(episodes: list[Episode], shapes: NDArray[np.int64], counts: Counts, scores: NDArray[np.float64]) -> Rules:
