@@ -47,14 +47,15 @@ def _wording(rules: Rules, grid: Grid) -> pl.DataFrame:
     successors, of_successor = _used(rules.episodes, rules.successor)
     lags = range(int(rules.lag.max(initial=0)) + 1)
     lag = pl.Series(rules.lag, dtype=pl.Int64)
+    sides = _episode_column(precursors + successors)
     columns: dict[str, pl.Series | pl.Expr] = {
         "id": pl.concat_str(
             _texts([f"{episode_id(episode)}-" for episode in precursors], of_precursor),
             _texts([f"{episode_id(episode)}-" for episode in successors], of_successor),
             _texts([str(ticks) for ticks in lags], lag),
         ),
-        "precursor": _episode_column(precursors).gather(of_precursor),
-        "successor": _episode_column(successors).gather(of_successor),
+        "precursor": sides.gather(of_precursor),
+        "successor": sides[len(precursors) :].gather(of_successor),
         "lag": lag,
     }
     if grid.step.unit == "ms":

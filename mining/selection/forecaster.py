@@ -24,6 +24,8 @@ _STATE_PENALTY = 0.3
 _HISTORY_PENALTY = 2.5
 _RULE_PENALTIES = (1.5, 2.5)
 _PRIOR_TICKS = 5.0
+# With no evidence from any sensor, a state is taken to be likelier to last than to begin.
+_UNSEEN_RATES = (0.6, 0.05)
 _CITED_WEIGHT = 0.1
 _BLOCK_TERMS = 4_000_000
 _DECIMALS = 4
@@ -168,7 +170,6 @@ def _own_state_log_odds(outcomes: Outcomes) -> NDArray[np.float64]:
         np.add.at(totals, pools, counts.swapaxes(1, 2))
         return totals[pools].swapaxes(1, 2)
 
-    # With no evidence from any sensor, a state is taken to be likelier to last than to change.
-    typical = (pooled(hits) + np.where(strata.lasting[:, None, :-1], 0.6, 0.05)) / (pooled(observed) + 1)
+    typical = (pooled(hits) + np.where(strata.lasting[:, None, :-1], *_UNSEEN_RATES)) / (pooled(observed) + 1)
     rate = (hits + _PRIOR_TICKS * typical) / (observed + _PRIOR_TICKS)
     return np.asarray(np.log(rate / (1 - rate)))
