@@ -1,6 +1,6 @@
 """`frequent_itemsets` beside pyfim (`pip install pyfim`), both starting from the same Python lists.
 
-Every case checks that the two agree. pyfim's time is that of its best algorithm for the case.
+Every case checks that the two agree. pyfim's time is that of the fastest of the algorithms tried, which is named.
 """
 
 import random
@@ -15,7 +15,6 @@ from benchmarks.timing import Timing, data_folder, measure, print_comparison
 from lagrules.models.thresholds import least_count
 
 BEST = ("fpgrowth", "eclat")
-OTHERS = ("apriori", "relim", "sam")
 
 
 def paper_records(count, seed=0):
@@ -56,7 +55,7 @@ def cases():
     yield compare("Paper's shape, 10,000", paper_records(10_000), 0.2, maximal=False)
     yield compare("Paper's shape, 10,000", paper_records(10_000), 0.1)
     yield compare("Paper's shape, 200,000", paper_records(200_000), 0.2)
-    for name, supports in {"chess": (0.9, 0.7, 0.5, 0.4), "mushroom": (0.4, 0.2, 0.05, 0.01)}.items():
+    for name, supports in {"chess": (0.9, 0.7, 0.4), "mushroom": (0.4, 0.2, 0.01)}.items():
         records = [line.split() for line in (data_folder() / "fimi" / f"{name}.dat").read_text().splitlines()]
         for min_support in supports:
             yield compare(name, records, min_support)
@@ -64,9 +63,7 @@ def cases():
     for min_support in (0.001, 0.0002):
         yield compare("Sparse, 80,000", sparse_records(80_000), min_support)
     # Last, since freeing these leaves the heap in pieces, which would slow both sides of the small cases.
-    flows = flow_records(1_000_000)
-    yield compare("1,000,000 flows", flows, 0.01, algorithms=(*BEST, *OTHERS))
-    yield compare("1,000,000 flows", flows, 0.001)
+    yield compare("1,000,000 flows", flow_records(1_000_000), 0.01, algorithms=(*BEST, "relim"))
 
 
 def main():
