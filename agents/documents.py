@@ -13,7 +13,7 @@ from lagrules.agents.codec import DECODE_ERRORS, DECODERS
 from lagrules.agents.recent_times import read_times
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 from lagrules.models.rejections import Reason, Rejection
-from lagrules.models.settings import TimeOptions
+from lagrules.models.settings import Settings, TimeOptions
 
 MAX_RECORD_BYTES = 64 << 10
 ABSENT = object()
@@ -57,16 +57,16 @@ class Documents:
                 self.reject(row, Reason.INVALID, f"it has no field {path}")
         return values
 
-    def numbers(self, path: str, missing: Sequence[float | str] = (), *, required: bool = True) -> NDArray[np.float64]:
-        """NaN stands for null and for the declared `missing` values. A NaN that was sent is a fault."""
+    def numbers(self, path: str, options: Settings | None = None, *, required: bool = True) -> NDArray[np.float64]:
+        """NaN stands for null and for what `options` declare `missing`. A NaN that was sent is a fault."""
         values = self.column(path, required=required)
-        numbers = _plain_numbers(values)
+        numbers, missing = _plain_numbers(values), options.missing if options else ()
         if numbers is None:
             numbers = np.array(
                 [self._number(row, value, path, missing) for row, value in enumerate(values)], np.float64
             )
-        if markers := [number for number in map(_as_number, missing) if number is not None]:
-            numbers[np.isin(numbers, markers)] = np.nan
+        if options and options.missing_numbers:
+            numbers[np.isin(numbers, list(options.missing_numbers))] = np.nan
         return numbers
 
     def texts(self, path: str, *, required: bool = True) -> list[str | None]:

@@ -54,7 +54,7 @@ class GroupDecoder:
         time_ms = documents.times(fields.get("time", "time"), group, now_ms + group.max_future.ms)
         states: tuple[str, ...] = ()
         if group.measures:
-            values = np.column_stack([documents.numbers(fields.get(m, m), group.missing) for m in group.measures])
+            values = np.column_stack([documents.numbers(fields.get(m, m), group) for m in group.measures])
         else:
             states, values = self._state_column(documents)
         if "quality" in fields or group.min_quality is not None:

@@ -12,10 +12,10 @@ from confluent_kafka.cimpl import NewTopic
 from lagrules.agents.clients import MAX_MESSAGE_BYTES, TIMEOUT_SECONDS, doing
 from lagrules.agents.cluster import Cluster, error_code, partitions_of
 from lagrules.models.errors import BrokerError, ConfigError
+from lagrules.models.spans import DAY_MS
 
 log = logging.getLogger(__name__)
 
-_DAY_MS = 86_400_000
 # Kafka never compacts the segment that is being written, so small segments keep a restart's reading short.
 _STATE: dict[str, str | float] = {
     "cleanup.policy": "compact",
@@ -23,18 +23,18 @@ _STATE: dict[str, str | float] = {
     "segment.ms": 600_000,
     "min.cleanable.dirty.ratio": 0.2,
 }
-_LOG: dict[str, str | float] = {"cleanup.policy": "delete", "retention.ms": 7 * _DAY_MS}
+_LOG: dict[str, str | float] = {"cleanup.policy": "delete", "retention.ms": 7 * DAY_MS}
 _TOPICS: dict[str, dict[str, str | float]] = {
     "readings": _LOG,
     "changelog": _STATE | {"delete.retention.ms": 600_000},
     "progress": _STATE,
     "placements": {"cleanup.policy": "delete", "retention.ms": -1, "retention.bytes": -1},
-    "rules": _STATE | {"delete.retention.ms": _DAY_MS},
+    "rules": _STATE | {"delete.retention.ms": DAY_MS},
     "status": _STATE,
-    "events": _LOG | {"retention.ms": 35 * _DAY_MS},
-    "forecasts": _LOG | {"retention.ms": _DAY_MS},
-    "rejected": _LOG | {"retention.ms": 14 * _DAY_MS},
-    "flow-rules": _LOG | {"retention.ms": 35 * _DAY_MS},
+    "events": _LOG | {"retention.ms": 35 * DAY_MS},
+    "forecasts": _LOG | {"retention.ms": DAY_MS},
+    "rejected": _LOG | {"retention.ms": 14 * DAY_MS},
+    "flow-rules": _LOG | {"retention.ms": 35 * DAY_MS},
 }
 
 

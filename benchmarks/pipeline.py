@@ -1,19 +1,16 @@
 """Sensor topics to published rules, on one worker and a local broker: a backlog's rate, latency, and flat state."""
 
 import json
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import psutil
 from confluent_kafka import TopicPartition
 
+from benchmarks.draining import DECODING_QUIX, IDLE_FAUST, await_rules, drain, peer_rate, sites
 from benchmarks.timing import data_folder, print_table
 from lagrules.agents.clients import new_consumer
 from lagrules.agents.cluster import Cluster
@@ -22,12 +19,10 @@ from lagrules.agents.producing import ReadingProducer, records_of
 from lagrules.files.loading import load
 from lagrules.models.config import Config
 from lagrules.models.readings import Readings
-from tests.kafka.cluster import one_broker
-from tests.kafka.harness import PATIENCE_SECONDS, Site
+from tests.kafka.harness import Site
 
 STEP_MS = 300_000
 STATES = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
-PEERS = Path(__file__).parent / "peers"
 
 
 def repeated(readings: Readings, ticks: int) -> Readings:
@@ -41,7 +36,6 @@ def repeated(readings: Readings, ticks: int) -> Readings:
 
 def deploy(site: Site, sensors: tuple[str, ...], size: int, **keys: object) -> Config:
     common = {"step": "5m", "states": STATES, "targets": ["congested"]} | keys
-    site.kafka = {"brokers": site.brokers, "prefix": site.prefix}
     site.configure(**{f"g{n}": {"sensors": sensors[n : n + size]} | common for n in range(0, len(sensors), size)})
     return Config.load(site.config)
 
@@ -53,26 +47,7 @@ def send(producer: ReadingProducer, config: Config, readings: Readings) -> None:
     producer.flush()
 
 
-def await_rules(config: Config, readings: Readings) -> None:
-    grid = next(iter(config.groups.values())).grid
-    wanted, behind = grid.label(int(grid.tick_of(readings.time_ms.max()))), set(config.groups)
-    with closing(new_consumer(config.kafka)) as consumer:
-        consumer.assign([TopicPartition(config.kafka.topic("status"), n, 0) for n in range(config.kafka.partitions)])
-        while behind:
-            if not (message := consumer.poll(PATIENCE_SECONDS)):
-                sys.exit(f"No rules came for {min(behind)}.")
-            if not message.error() and json.loads(message.value())["as_of"] == wanted:
-                behind.discard(message.key().decode())
-
-
-def peer_rate(command: list[str | Path], site: Site, config: Config) -> float:
-    topics = sorted({topic for group in config.groups.values() for topic in group.sensors_by_topic})
-    return float(
-        subprocess.run([*command, site.brokers, *topics], capture_output=True, check=True, cwd=site.directory).stdout
-    )
-
-
-def drain(site: Site, name: str, readings: Readings, size: int, **keys: object) -> tuple[object, ...]:
+def backlog(site: Site, name: str, readings: Readings, size: int, **keys: object) -> tuple[object, ...]:
     config = deploy(site, readings.sensors, size, **keys)
     with ReadingProducer(config) as producer:
         send(producer, config, readings)
@@ -80,27 +55,10 @@ def drain(site: Site, name: str, readings: Readings, size: int, **keys: object) 
         blanks = readings[np.unique(readings.sensor, return_index=True)[1]]
         later = np.full(len(blanks), readings.time_ms.max() + 3 * STEP_MS)
         send(producer, config, replace(blanks, time_ms=later, values=blanks.values * np.nan))
-    worker = site.start()
-    while "mining" not in worker.log.read_text():
-        time.sleep(0.01)
-    began = time.perf_counter()
-    await_rules(config, readings)
-    rate = len(readings) / (time.perf_counter() - began)
-    memory = psutil.Process(worker.process.pid).memory_info().rss / 1e6
-    site.close()
-    faust = peer_rate([sys.executable, PEERS / "idle_faust.py"], site, config)
-    # Quix Streams pins an older pydantic, so it runs in an environment of its own.
-    isolated = [
-        Path(sys.executable).with_name("uv"),
-        "run",
-        "-q",
-        "--no-project",
-        "--isolated",
-        "--with",
-        "quixstreams",
-    ]
-    quix = peer_rate([*isolated, "python", PEERS / "decoding_quix.py"], site, config)
-    return name, len(readings), rate, memory, faust, rate / faust, quix, rate / quix
+    ours = drain(site, lambda: await_rules(config, readings.time_ms.max()))
+    rate = len(readings) / ours.seconds
+    faust, quix = (peer_rate(peer, site, len(readings)) for peer in (IDLE_FAUST, DECODING_QUIX))
+    return name, len(readings), rate, ours.peak_mb, faust, rate / faust, quix, rate / quix
 
 
 def latency(site: Site, readings: Readings) -> Iterator[tuple[object, ...]]:
@@ -110,7 +68,7 @@ def latency(site: Site, readings: Readings) -> Iterator[tuple[object, ...]]:
     ticks = iter(range(len(readings) - 260 * sensors, len(readings), sensors))
     with ReadingProducer(config) as producer, closing(new_consumer(config.kafka)) as consumer:
         send(producer, config, history := readings[: next(ticks) + sensors])
-        await_rules(config, history)
+        await_rules(config, history.time_ms.max())
         consumer.assign([TopicPartition(config.kafka.topic("forecasts"), 0, 0)])
         for name, count, missing in ("All 19 readings", 200, 0), ("One missing", 50, 1):
             seconds = []
@@ -133,11 +91,10 @@ def flatness(site: Site, readings: Readings, windows: int) -> Iterator[tuple[obj
     with ReadingProducer(config) as producer:
         for number, rows in enumerate(np.split(np.arange(len(readings)), windows), 1):
             send(producer, config, readings[rows])
-            await_rules(config, readings[rows])
+            await_rules(config, readings[rows].time_ms.max())
             live = {m.key(): len(m.value() or b"") for m in cluster.read([(config.kafka.topic("changelog"), 0)])}
-            yield number, psutil.Process(worker.process.pid).memory_info().rss / 1e6, sum(live.values()) / 1e3
-    time.sleep(20)
-    yield "Then 20 s idle", psutil.Process(worker.process.pid).memory_info().rss / 1e6, None
+            if number in (1, 2, windows // 2, windows):
+                yield number, psutil.Process(worker.process.pid).memory_info().rss / 1e6, sum(live.values()) / 1e3
 
 
 def failover(site: Site, readings: Readings, kills: int) -> list[float]:
@@ -146,16 +103,16 @@ def failover(site: Site, readings: Readings, kills: int) -> list[float]:
     site.start().ready()
     with ReadingProducer(config) as producer:
         send(producer, config, history := readings[: -2 * kills * sensors])
-        await_rules(config, history)
+        await_rules(config, history.time_ms.max())
         for start in range(len(history), len(readings), 2 * sensors):
             site.start().ready()
             send(producer, config, tick := readings[start : start + sensors])
-            await_rules(config, tick)
+            await_rules(config, tick.time_ms.max())
             owner = read_health(config)["g0"].owner
             next(worker for worker in site.workers if owner.endswith(f":{worker.process.pid}")).kill()
             began = time.perf_counter()
             send(producer, config, tick := readings[start + sensors : start + 2 * sensors])
-            await_rules(config, tick)
+            await_rules(config, tick.time_ms.max())
             seconds.append(time.perf_counter() - began)
     return seconds
 
@@ -163,29 +120,24 @@ def failover(site: Site, readings: Readings, kills: int) -> list[float]:
 def main() -> None:
     i15 = load(data_folder() / "utah_i15/speed.csv").readings
     d7 = load(data_folder() / "pems_d7/d07_2006_11_06.csv.gz", measure=["Avg Speed"], cuts={"": [45, 58]}).readings
-    with tempfile.TemporaryDirectory() as scratch, one_broker(Path(scratch, "kafka")) as broker:
-
-        def site(name: str) -> closing[Site]:
-            Path(scratch, name).mkdir()
-            return closing(Site(broker.address, name, Path(scratch, name)))
-
-        with site("latency") as live:
-            rows = list(latency(live, repeated(i15, 8064 + 260)))
+    with sites() as new_site:
+        with new_site() as site:
+            rows = list(latency(site, repeated(i15, 8064 + 260)))
         print_table("A tick's readings to its forecast, 28 days held", ["Case", "Ticks", "p50, ms", "p99, ms"], rows)
-        with site("failover") as pair:
-            seconds = failover(pair, repeated(i15, 8064), 3)
+        with new_site() as site:
+            seconds = failover(site, repeated(i15, 8064), 3)
         print_table("Failover", ["Kills", "Least, s", "Most, s"], [(len(seconds), min(seconds), max(seconds))])
-        with site("flat") as flat:
-            rows = list(flatness(flat, repeated(i15, 10 * 8064), 10))
+        with new_site() as site:
+            rows = list(flatness(site, repeated(i15, 10 * 8064), 10))
         print_table("Ten windows of 28 days", ["Window", "Worker memory, MB", "Live changelog, KB"], rows)
-        with site("long") as long, site("shared") as shared, site("wide") as wide:
-            rows = [
-                drain(long, "19 sensors, 19 topics, 2 years", repeated(i15, 730 * 288), 19),
-                drain(
-                    shared, "1,336 sensors in 67 groups, 1 topic, 7 days", repeated(d7, 7 * 288), 20, topic="shared.in"
-                ),
-                drain(wide, "1,336 sensors in 67 groups, 1,336 topics, 7 days", repeated(d7, 7 * 288), 20),
-            ]
+        rows, week = [], repeated(d7, 7 * 288)
+        for name, readings, size, keys in [
+            ("19 sensors, 19 topics, 2 years", repeated(i15, 730 * 288), 19, {}),
+            ("1,336 sensors in 67 groups, 1 topic, 7 days", week, 20, {"topic": "shared.in"}),
+            ("1,336 sensors in 67 groups, 1,336 topics, 7 days", week, 20, {}),
+        ]:
+            with new_site() as site:
+                rows.append(backlog(site, name, readings, size, **keys))
         header = ["Backlog", "Readings", "lagrules, a second", "MB", "Idle Faust", "Times", "Quix Streams", "Times"]
         print_table("Draining a backlog", header, rows)
 

@@ -1,131 +1,98 @@
-"""Each feature through the command line and through Python, on seeded inputs that grow along one axis at a time.
+"""Each feature on files, through Python and the command line and beside its peer, as the input grows along each axis.
 
-Every run is a process of its own, whose peak memory is given. The command's time includes starting and writing JSON
-Lines. Python's is that of the call alone, from the same file to a frame, after a call on the small input.
+Every run is a process of its own, whose peak memory is given. Python's time is that of the call, from the file to a
+frame, after a call on the small input. The command's includes starting and writing JSON Lines.
 """
 
 import json
 import sys
-from datetime import datetime, timedelta
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
-import polars as pl
+from benchmarks.inputs import FLOWS, STREAMS, seed_of_today, ways_to_mine, write_flows
+from benchmarks.timing import measure_command, print_table
 
-import lagrules
-from benchmarks.flows import flow_columns
-from benchmarks.timing import measure, measure_command, print_table
-
-SEED = 2718
-START, STEP = datetime(2024, 1, 1), timedelta(minutes=5)
+LAGRULES = [sys.executable, "-m", "lagrules"]
 
 
-class Stream(NamedTuple):
-    ticks: int
-    sensors: int
-    states: int
-    lags: int
+class Job(NamedTuple):
+    path: str
+    options: dict[str, Any]
+    function: str | None = None
+    command: str | None = None
+    peer: str | None = None
+    """A function of `benchmarks.one_call`."""
 
 
-USUAL = Stream(ticks=4032, sensors=8, states=3, lags=10)
-STREAMS = {
-    "small": Stream(ticks=400, sensors=3, states=2, lags=3),
-    "usual": USUAL,
-    **{f"10x {axis}": USUAL._replace(**{axis: 10 * size}) for axis, size in USUAL._asdict().items()},
-}
-FLOWS = {"small": 1000, "usual": 100_000, "10x flows": 1_000_000}
-COMMANDS = {"mine": "mine", "backtest": "backtest", "mine_flows": "flows"}
-
-
-def write_stream(path, stream):
-    """States last about ten ticks, and every second sensor mostly follows the one before it, two ticks later."""
-    random, shape = np.random.default_rng(SEED), (stream.ticks, stream.sensors)
-    codes = np.cumsum((random.random(shape) < 0.1) * random.integers(1, stream.states, shape), axis=0) % stream.states
-    leaders = codes[:-2, : stream.sensors - 1 : 2]
-    codes[2:, 1::2] = np.where(random.random(leaders.shape) < 0.85, leaders, codes[2:, 1::2])
-    names = pl.Series([f"state{code}" for code in range(stream.states)])
-    times = pl.datetime_range(START, START + (stream.ticks - 1) * STEP, STEP, eager=True)
-    pl.DataFrame({"time": times, **{f"s{s}": names[column] for s, column in enumerate(codes.T)}}).write_csv(path)
-
-
-def write_flows(path, count):
-    """A thousand flows a second, each of which lasts ten seconds."""
-    end = pl.lit(START) + pl.duration(milliseconds=pl.int_range(count))
-    flows = flow_columns(count, SEED).with_columns(ts=end - timedelta(seconds=10), te=end)
-    flows.write_csv(path, datetime_format="%F %T")
-
-
-def features(stream):
-    """Each feature's function and options. Those that list all they find get a support that follows a state's share."""
-    lags, support = {"max_lag": stream.lags}, {"min_support": round(0.3 / stream.states, 3)}
-    caps = {"max_precursor_items": 2, "max_successor_items": 1}
-    split = START + int(0.7 * stream.ticks) * STEP
-    return {
-        "mine": ("mine", lags),
-        "mine --all": ("mine", {"all": True, **lags, **support, **caps}),
-        "mine --method lossydl": ("mine", {"method": "lossydl", **lags, **support}),
-        "mine --method tlt": ("mine", {"method": "tlt", **lags, **support}),
-        "frequent_episodes": ("frequent_episodes", {"max_items": 2, **support}),
-        "backtest": ("backtest", {"train_until": split.isoformat(), **lags}),
-    }
-
-
-def jobs_in(folder):
-    """By feature and input: the function, its file and its options."""
-    jobs = {}
+def jobs_in(folder: Path, seed: int) -> dict[str, dict[str, Job]]:
+    """By feature and input."""
+    jobs = defaultdict(dict)
     for size, stream in STREAMS.items():
-        write_stream(path := folder / f"{size}.csv", stream)
-        for feature, (function, options) in features(stream).items():
-            if "max_lag" in options or size != "10x lags":
-                jobs.setdefault(feature, {})[size] = function, str(path), options
+        stream.write(path := folder / f"{size}.csv", seed)
+        on_file, cuts = partial(Job, str(path)), {"cuts": stream.cuts}
+        for feature, options in ways_to_mine(stream).items():
+            jobs[feature][size] = on_file(cuts | options, "mine", "mine", "boosting" if feature == "mine" else None)
+        split = {"train_until": stream.time_of(int(0.7 * stream.ticks)).isoformat(), "max_lag": stream.lags}
+        jobs["backtest"][size] = on_file(cuts | split, "backtest", "backtest", "boosting")
+        report = {"report": str(folder / "report.html"), "max_lag": stream.lags}
+        jobs["mine --report"][size] = on_file(cuts | report, command="mine")
+        if size != "10x lags":
+            support = {"min_support": round(0.6 / stream.states, 3)}
+            jobs["frequent_episodes"][size] = on_file(cuts | support, "frequent_episodes", peer="afem")
+            jobs["init"][size] = on_file({}, command="init")
     for size, count in FLOWS.items():
-        write_flows(path := folder / f"flows {size}.csv", count)
-        jobs.setdefault("flows", {})[size] = "mine_flows", str(path), {}
+        write_flows(path := folder / f"flows {size}.csv", count, seed)
+        jobs["flows"][size] = Job(str(path), {"window": "5m"}, "mine_flows", "flows")
+        items = str(path.with_suffix(".dat"))
+        jobs["frequent_itemsets"][size] = Job(items, {"min_support": 0.01}, "frequent_itemsets", peer="pyfim")
     return jobs
 
 
-def through_command(function, path, options):
-    if function not in COMMANDS:
+def through_command(job: Job) -> tuple[float | None, float | None]:
+    if not job.command:
         return None, None
-    flags = [f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}") for key, value in options.items()]
-    timing = measure_command([sys.executable, "-m", "lagrules", COMMANDS[function], path, "--format=jsonl", *flags])
+    flags = [_flag(key, value) for key, value in job.options.items()] + ["--format=jsonl"] * (job.command != "init")
+    timing = measure_command([*LAGRULES, job.command, job.path, *flags])
     return timing.seconds, timing.peak_mb
 
 
-def through_python(jobs, output):
-    timing = measure_command([sys.executable, "-m", "benchmarks.scaling", json.dumps(jobs)], output)
+def through_python(function: str | None, jobs: list[Job], output: Path) -> tuple[Any, Any, Any]:
+    """The rows and seconds of the last of `jobs`, and the peak memory."""
+    if not function:
+        return None, None, None
+    calls = json.dumps([(job.path, job.options) for job in jobs])
+    timing = measure_command([sys.executable, "-m", "benchmarks.one_call", function, calls], output)
     return *json.loads(output.read_text()), timing.peak_mb
 
 
-def call_in_turn(jobs):
-    """In the process of one run: print the rows, seconds and CPU seconds of the last job."""
-    for function, path, options in jobs:
-        timing = measure(partial(getattr(lagrules, function), path, **options), repeats=1, warm_up=False)
-    print(json.dumps([len(timing.result), timing.seconds, timing.cpu_seconds]))
+def rows_of(feature: str, jobs: dict[str, Job], output: Path) -> list[tuple[object, ...]]:
+    # This run compiles the kernels that are not yet cached.
+    through_python(jobs["usual"].function, [jobs["small"], jobs["usual"]], output)
+    rows = []
+    for size, job in jobs.items():
+        found, seconds, peak = through_python(job.function, [jobs["small"], job], output)
+        _, its_seconds, its_peak = through_python(job.peer, [jobs["small"], job], output)
+        peer = job.peer, its_seconds, its_peak, its_seconds and its_seconds / seconds
+        rows.append((feature if size == "small" else "", size, found, seconds, peak, *through_command(job), *peer))
+    return rows
 
 
-def main():
-    print_table("Streams", ["Input", *map(str.title, Stream._fields)], [(n, *each) for n, each in STREAMS.items()])
-    print_table("Flows", ["Input", "Flows"], FLOWS.items())
-    header = ["Input", "Rows", "Python, s", "CPU, s", "Peak, MB", "Command, s", "Peak, MB"]
+def _flag(key: str, value: object) -> str:
+    text = ",".join(map(str, value)) if isinstance(value, list) else value
+    return f"--{key.replace('_', '-')}" + ("" if value is True else f"={text}")
+
+
+def main() -> None:
+    seed = int(sys.argv[1]) if sys.argv[1:] else seed_of_today()
     with TemporaryDirectory() as name:
-        output = Path(name) / "timing.json"
-        every = jobs_in(Path(name))
-        # This run compiles the kernels that are not yet cached.
-        through_python([jobs["usual"] for jobs in every.values()], output)
-        for feature, jobs in every.items():
-            rows = [
-                (size, *through_python([jobs["small"], job], output), *through_command(*job))
-                for size, job in jobs.items()
-            ]
-            print_table(feature, header, rows)
+        every = jobs_in(Path(name), seed)
+        rows = [row for feature, jobs in every.items() for row in rows_of(feature, jobs, Path(name, "timing.json"))]
+    header = ["Feature", "Input", "Rows", "Python, s", "MB", "Command, s", "MB", "Peer", "s", "MB", "Times as fast"]
+    print_table(f"Files, seed {seed}", header, rows)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        call_in_turn(json.loads(sys.argv[1]))
-    else:
-        main()
+    main()

@@ -1,11 +1,11 @@
 """How every benchmark measures and reports."""
 
 import os
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import psutil
@@ -33,15 +33,22 @@ def measure(call: Callable[[], Any], repeats: int = 3, warm_up: bool = True) -> 
 def measure_command(command: Sequence[str | Path], output: str | Path = os.devnull) -> Timing:
     """One run of a program, with its peak resident memory. Its standard output goes to the file `output`."""
     start, peak = time.perf_counter(), 0
-    with Path(output).open("wb") as sink:
-        process = psutil.Popen(command, stdout=sink)
+    with Path(output).open("wb") as sink, TemporaryFile() as notes:
+        process = psutil.Popen(command, stdout=sink, stderr=notes)
         # Sampled, since the kernel's own figure starts from the size of the parent that forked.
         while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
             peak = max(peak, process.memory_info().rss)
             time.sleep(0.005)
-    if code := os.waitstatus_to_exitcode(ended[1]):
-        raise subprocess.CalledProcessError(code, command)
-    return Timing(time.perf_counter() - start, ended[2].ru_utime + ended[2].ru_stime, None, peak / 1e6)
+        seconds = time.perf_counter() - start
+        if ended[1]:
+            notes.seek(0)
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{notes.read().decode()}")
+    return Timing(seconds, ended[2].ru_utime + ended[2].ru_stime, None, peak / 1e6)
+
+
+def peak_mb(pid: int) -> float:
+    """The most resident memory that a running process has had. Linux only."""
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e6
 
 
 def data_folder() -> Path:

@@ -13,7 +13,7 @@ class Grid:
     """Ticks of one `step` each, counted from the Unix epoch. Without times, a "time" is a row number.
 
     >>> grid = Grid(Span.parse("1mo"))
-    >>> grid.label(int(grid.tick_of(40 * DAY_MS)))
+    >>> grid.label(int(grid.tick_of(40 * 86_400_000)))
     '1970-02-01T00:00:00Z'
     """
 

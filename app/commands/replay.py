@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from lagrules.models.layout import Layout
+from lagrules.models.wording import counted
 from lagrules.terminal.notes import note, progress
 from lagrules.terminal.options import Files, GroupOption, with_options
 
@@ -37,4 +38,4 @@ def command(
         records = records_of(settings, read_histories(files, settings, group, options))
     with progress("Producing", len(records)) as advance, ReadingProducer(settings) as producer:
         producer.send_records(records, speed, advance)
-    note(f"Produced {len(records):,} records")
+    note(f"Produced {counted(len(records), 'record')}")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from lagrules.models.wording import counted
 from lagrules.terminal.notes import note
 from lagrules.terminal.options import FormatOption, GroupOption
 
@@ -49,7 +50,8 @@ def command(
 def _current(client: "RuleClient", names: list[str]) -> Iterator[list[dict[str, Any]]]:
     for name in names:
         status = client.status(name)
-        note(f"{name}: {status['rules']:,} rules as of {status['as_of']}" if status else f"{name}: nothing mined yet")
+        held = f"{counted(status['rules'], 'rule')} as of {status['as_of']}" if status else "nothing mined yet"
+        note(f"{name}: {held}")
     yield [({"group": name} if len(names) > 1 else {}) | rule for name in names for rule in client.rules(name)]
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from itertools import groupby
+from itertools import filterfalse, groupby
 from operator import itemgetter
 from typing import Any
 
 import polars as pl
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Message, TopicPartition
 
-from lagrules.agents.clients import new_consumer
+from lagrules.agents.clients import marks_end, new_consumer
 from lagrules.agents.cluster import Cluster, partitions_of
 from lagrules.agents.codec import decode_object
 from lagrules.agents.producing import ROUTE
@@ -78,19 +78,13 @@ def _published(config: Config, names: Sequence[str], follow: bool) -> Iterator[p
     with closing(new_consumer(config.kafka)) as consumer:
         consumer.assign([TopicPartition(*partition, 0) for partition in positions])
         while True:
-            yield from frames(filter(_is_record, consumer.consume(10_000, 0.2)))
+            yield from frames(filterfalse(marks_end, consumer.consume(10_000, 0.2)))
 
 
 def _fields(flows: Flows) -> pl.DataFrame:
     times = pl.DataFrame({"start": flows.start_ms, "end": flows.end_ms})
     written = pl.all().cast(pl.Datetime("ms")).dt.to_string(TIME_FORMAT) if flows.dated else pl.all() / 1000
     return times.select(written).hstack(flows.values).with_columns(times["end"].alias(ROUTE[2]))
-
-
-def _is_record(message: Message) -> bool:
-    if (error := message.error()) and error.code() != KafkaError._PARTITION_EOF:
-        raise BrokerError(f"could not read {message.topic()}: {error.str()}")
-    return not error
 
 
 def _frame(rules: list[dict[str, Any]]) -> pl.DataFrame:

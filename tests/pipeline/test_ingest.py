@@ -83,9 +83,9 @@ def test_what_only_msgpack_can_say():
 
 
 def test_ready_made_states():
-    documents = [{"time": 0, "state": state} for state in ("a", " b ", 3, None, "-1", {}, "x" * 201)]
-    expected = [(0, "a"), (0, "bee"), (0, "3"), (0, None), (0, None), "invalid", "invalid"]
-    assert read(documents, states={}, missing=[-1], names={"bee": ["b"]}) == expected
+    documents = [{"time": 0, "state": state} for state in ("a", " b ", 3, None, "-1.0", 9999999, {}, "x" * 201)]
+    expected = [(0, "a"), (0, "bee"), (0, "3"), (0, None), (0, None), (0, None), "invalid", "invalid"]
+    assert read(documents, states={}, missing=[-1, 9999999], names={"bee": ["b"]}) == expected
 
 
 def test_fields_quality_and_seconds():

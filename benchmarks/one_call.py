@@ -1,0 +1,56 @@
+"""A process of `scaling`. Usage: FUNCTION CALLS; prints the rows and seconds of the last call.
+
+FUNCTION is one of lagrules' or a peer below, and CALLS is a JSON list of paths with options. Peers get our reading of a
+file of readings for nothing, and import their libraries late, so that each process holds only its own.
+"""
+
+import json
+import sys
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+
+import lagrules
+from benchmarks.timing import measure
+
+once = partial(measure, repeats=1, warm_up=False)
+
+
+def ours(function, path, **options):
+    return once(lambda: len(getattr(lagrules, function)(path, **options)))
+
+
+def boosting(path, cuts, max_lag, train_until=None):
+    """Fitting one state of each sensor at one horizon; for a backtest, also scoring it."""
+    from benchmarks.forecasts import Boosting
+    from lagrules.files.loading import load
+
+    loaded = load(path, cuts=cuts)
+    if not train_until:
+        return once(Boosting(loaded, loaded.events.ticks[-1]).fit)._replace(result=None)
+    model = Boosting(loaded, loaded.settings.grid.tick_of(datetime.fromisoformat(train_until).timestamp() * 1000))
+    return once(lambda: model.scores(model.fit()))._replace(result=None)
+
+
+def afem(path, cuts, min_support):
+    from benchmarks import episodes
+    from lagrules.files.loading import load
+
+    return episodes.afem(load(path, cuts=cuts).events, min_support, threads=2)
+
+
+def pyfim(path, min_support):
+    """From the file, with the faster of its two best algorithms."""
+    import fim
+
+    def mine(algorithm):
+        return len(algorithm(map(str.split, Path(path).read_text().splitlines()), target="m", supp=100 * min_support))
+
+    return min((once(partial(mine, each)) for each in (fim.fpgrowth, fim.eclat)), key=lambda timing: timing.seconds)
+
+
+if __name__ == "__main__":
+    name, calls = sys.argv[1], json.loads(sys.argv[2])
+    call = {"boosting": boosting, "afem": afem, "pyfim": pyfim}.get(name, partial(ours, name))
+    *_, last = (call(path, **options) for path, options in calls)
+    print(json.dumps([last.result, last.seconds]))
