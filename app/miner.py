@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from lagrules.files.adjacency import read_adjacency
-from lagrules.files.loading import load
-from lagrules.files.request import Request
+from lagrules.files.loading import Loaded, load
+from lagrules.files.request import BlankError, Request
 from lagrules.files.tables import Source
 from lagrules.mining.alignment import align
 from lagrules.mining.frames import RuleFrames
@@ -24,6 +24,7 @@ from lagrules.models.events import MAX_STATES, Events
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS, Readings
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.wording import listed
+from lagrules.terminal.notes import log
 
 Event = Mapping[str, str | float | Mapping[str, float | None] | None]
 """For each sensor its state, its number, or its number for each measure."""
@@ -35,7 +36,8 @@ class Miner:
     """Takes events in order of time and gives the current rules, which are those of `lagrules.mine` for all of them.
 
     It takes the options of `mine`, except `config`. A stream cannot be looked at in advance, so numbers need `cuts`,
-    times need a `step`, and without `sensors` the first event or block names them all. A `window` bounds its memory.
+    times need a `step`, and without `sensors` there are only those that the first event names or the first block has
+    readings of. A `window` bounds its memory.
 
     >>> miner = Miner(all=True, min_support=0.3, time_bound=1, max_lag=1, cuts=[45], labels=["jam", "free"])
     >>> for speed in [30, 60] * 4:
@@ -45,7 +47,8 @@ class Miner:
     """
 
     def __init__(self, **options: Any) -> None:
-        self._options = options
+        # A block may lack some sensors, and a matrix of neighbours would then not fit it.
+        self._options = options | {"adjacency": None}
         request = Request.of(options, None)
         given, self._adjacency_file = request.options, request.adjacency_file
         values = Settings.given_in(given)
@@ -72,10 +75,11 @@ class Miner:
         if self._summary is None and not self._settings.sensors and not event:
             self._last_tick = tick
             return
-        values = [self._values(sensor, value) for sensor, value in event.items()]
+        states = dict(self._states)
+        values = [self._values(sensor, value, states) for sensor, value in event.items()]
         self._meet(tuple(event))
         self._rows += [(self._place[sensor], tick, own) for sensor, own in zip(event, values, strict=True)]
-        self._last_tick = tick
+        self._states, self._last_tick = states, tick
         if len(self._rows) >= _BUFFERED_READINGS:
             self._flush()
 
@@ -91,28 +95,45 @@ class Miner:
             block = block.collect()
         if hasattr(block, "columns") and not len(cast(Sized, block)):
             return
-        loaded = load(block, **self._options)
-        events = loaded.events
-        if len(loaded.readings.measures) != len(self._measures):
-            raise ConfigError(f"a Miner cannot fit cuts to a stream; give cuts for {listed(loaded.readings.measures)}")
-        if loaded.settings.grid != self._grid:
-            raise ConfigError(f"the block has times, so the Miner needs a step, such as step='{loaded.settings.step}'")
-        last = int(self._grid.tick_of(loaded.readings.time_ms.max()))
-        if loaded.rows is not None:
-            shift = 0 if self._last_tick is None else self._next_tick() - loaded.rows.start
-            events, last = replace(events, ticks=events.ticks + shift), loaded.rows[-1] + shift
-        if len(events):
-            self._check_order(int(events.ticks[0]))
-        self._meet(events.sensors)
-        self._flush()
-        self._take(events)
-        self._last_tick = last
+        try:
+            loaded = load(block, **self._options)
+        except BlankError as blank:
+            log(str(blank))
+            if blank.rows:
+                self._last_tick = blank.rows[-1] + self._shift(blank.rows)
+        else:
+            log(*loaded.notes)
+            self._take_block(loaded)
 
     def rules(self) -> pl.DataFrame:
         """The rules as of the last event, in the columns of `lagrules.mine`."""
         self._flush()
         mined = (self._summary or summary_for(self._settings)).snapshot()()
         return pl.concat(map(self._frames.frame, mined.rules))
+
+    def _take_block(self, loaded: Loaded) -> None:
+        readings, events = loaded.readings, loaded.events
+        if len(readings.measures) != len(self._measures):
+            raise ConfigError(f"a Miner cannot fit cuts to a stream; give cuts for {listed(readings.measures)}")
+        if loaded.settings.grid != self._grid:
+            raise ConfigError(f"the block has times, so the Miner needs a step, such as step='{loaded.settings.step}'")
+        first, last = self._grid.tick_of([readings.time_ms.min(), readings.time_ms.max()]).tolist()
+        if loaded.rows is None:
+            self._check_order(first)
+        else:
+            shift = self._shift(loaded.rows)
+            events, last = replace(events, ticks=events.ticks + shift), loaded.rows[-1] + shift
+        states = dict(self._states)
+        for state in readings.states:
+            _code(state, states, "the block")
+        self._meet(events.sensors)
+        self._flush()
+        self._take(events)
+        self._states, self._last_tick = states, last
+
+    def _shift(self, rows: range) -> int:
+        """How far rows without times must move to follow the last tick."""
+        return 0 if self._last_tick is None else self._next_tick() - rows.start
 
     def _next_tick(self) -> int:
         return 0 if self._last_tick is None else self._last_tick + 1
@@ -148,17 +169,14 @@ class Miner:
         if new := [sensor for sensor in sensors if sensor not in self._place]:
             raise InputError(f"the Miner does not know the sensor {new[0]!r}; name them all with sensors=[...]")
 
-    def _values(self, sensor: str, value: object) -> list[float]:
+    def _values(self, sensor: str, value: object, states: dict[str, int]) -> list[float]:
         """The number for each measure, or the code of the state; NaN for no reading."""
         if self._is_blank(value):
             return [nan] * max(len(self._measures), 1)
         if not self._measures:
             if not isinstance(value, str):
                 raise InputError(f"{sensor}: {value!r} is not text, and numbers need cuts")
-            state = cast(str, self._settings.state_of(value))
-            if state not in self._states and len(self._states) == MAX_STATES:
-                raise InputError(f"{sensor}: {state!r} is one more than the limit of {MAX_STATES:,} states")
-            return [self._states.setdefault(state, len(self._states))]
+            return [_code(cast(str, self._settings.state_of(value)), states, sensor)]
         try:
             given: Any = [value[measure] for measure in self._measures] if isinstance(value, Mapping) else [value]
             numbers = [nan if self._is_blank(number) else float(number) for number in given]
@@ -186,3 +204,10 @@ class Miner:
     def _take(self, events: Events) -> None:
         if self._summary and len(events):
             self._summary.update(events.recoded(self._settings.sensors, events.states))
+
+
+def _code(state: str, states: dict[str, int], where: str) -> int:
+    """The number of a ready-made state among `states`, which gain it if it is new."""
+    if state not in states and len(states) == MAX_STATES:
+        raise InputError(f"{where}: {state!r} is one more than the limit of {MAX_STATES:,} states")
+    return states.setdefault(state, len(states))

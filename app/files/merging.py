@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 from lagrules.files.headers import key
-from lagrules.files.parts import LANE, Parts, natural_order
+from lagrules.files.parts import LANE, Parts, has_values, natural_order
 from lagrules.files.repeats import once_each
-from lagrules.files.request import AbsentError, Request
+from lagrules.files.request import AbsentError, BlankError, Request
 from lagrules.files.series import COUNTS, QUALITY, UNKNOWN, UNNAMED, Plan, stem
 from lagrules.models.errors import InputError
 from lagrules.models.readings import Readings
@@ -44,13 +44,15 @@ def merge(plans: Sequence[Plan], read: Parts, request: Request, notes: list[str]
         readings = _combined(readings, sensors, [stations[lane] for lane in lanes])
     source = listed([plan.table.name for plan in plans])
     if not len(readings):
-        raise InputError("; ".join([f"{source}: no readings", *notes]))
+        message = "; ".join([f"{source}: no readings", *notes])
+        is_misread = not any(map(len, parts)) and any(has_values(plan).any() for plan in plans)
+        raise InputError(message) if is_misread else BlankError(message, read.rows)
     if states := read.states:
         if len(readings.measures) > 1 or lanes != sensors or request.options.stations:
             raise InputError(f"{source}: text such as {states[0]!r} cannot be combined with other values")
         _note_lookalikes([state for state in states if len(state) > 1], "states", notes)
         readings = replace(readings, measures=(), states=states)
-    return _without_silent(readings, bool(request.options.sensors), notes)
+    return _without_silent(readings, bool(request.options.sensors), read.rows, notes)
 
 
 def with_last_blanks(
@@ -169,7 +171,7 @@ def _masked(readings: Readings, min_quality: float | None, notes: list[str]) -> 
     return readings[~poor & ~blank]
 
 
-def _without_silent(readings: Readings, asked_for: bool, notes: list[str]) -> Readings:
+def _without_silent(readings: Readings, asked_for: bool, rows: range | None, notes: list[str]) -> Readings:
     """A sensor that was asked for keeps its place, so that readings are numbered as the settings are."""
     complete = np.ones(len(readings.sensors), np.bool_)
     for column in readings.values.T:
@@ -179,7 +181,7 @@ def _without_silent(readings: Readings, asked_for: bool, notes: list[str]) -> Re
     silent = list(compress(readings.sensors, ~complete))
     lack = "readings" if len(readings.measures) < 2 else f"readings of one of {listed(readings.measures)}"
     if not complete.any():
-        raise InputError(f"every sensor lacks {lack}; choose what to mine with --measure")
+        raise BlankError(f"every sensor lacks {lack}; choose what to mine with --measure", rows)
     if silent:
         notes.append(f"No {lack} for {counted(len(silent), 'sensor')}: {listed(silent)}")
     return readings if asked_for else _renumbered(readings, tuple(compress(readings.sensors, complete)))

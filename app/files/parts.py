@@ -40,7 +40,7 @@ def read_parts(plans: Sequence[Plan], options: FileOptions, notes: list[str]) ->
     if columns:
         orders = settle_order(columns, options.time_format)
         times = [
-            column.read(order, partial(_has_values, plan))
+            column.read(order, partial(has_values, plan))
             for column, order, plan in zip(columns, orders, plans, strict=True)
         ]
     else:
@@ -175,7 +175,7 @@ def _readings(plan: Plan, times: Times, reader: _Values, notes: list[str]) -> Re
 def _rows_left_out(plan: Plan, placed: NDArray[np.bool_], skipped: int, timezone: str) -> list[str]:
     table = plan.table
     notes = [f"{table.name}: left out {counted(skipped, 'row')} at times that {timezone} skips"] if skipped else []
-    lost = np.flatnonzero(~placed & _has_values(plan))
+    lost = np.flatnonzero(~placed & has_values(plan))
     if len(lost) > skipped:
         what = "a time or a sensor" if plan.sensor else "a time"
         first = "" if skipped else f", from row {table.first_row + lost[0]}"
@@ -183,7 +183,8 @@ def _rows_left_out(plan: Plan, placed: NDArray[np.bool_], skipped: int, timezone
     return notes
 
 
-def _has_values(plan: Plan) -> NDArray[np.bool_]:
+def has_values(plan: Plan) -> NDArray[np.bool_]:
+    """Which rows have anything in a column of readings."""
     columns = list(dict.fromkeys(series.column for series in plan.series))
     filled = pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != "")
     frame = pl.DataFrame([plan.table.frame[name].alias(str(number)) for number, name in enumerate(columns)])

@@ -24,6 +24,14 @@ class AbsentError(InputError):
     """The data has nothing for the sensors or measures that were asked for."""
 
 
+class BlankError(InputError):
+    """The data is sound, but gives no sensor a state. `rows` are the ticks that it takes up, if it has no times."""
+
+    def __init__(self, message: str, rows: range | None = None) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
 @dataclass(frozen=True)
 class Request:
     options: FileOptions

@@ -113,6 +113,8 @@ def _value_columns(plan: Plan, columns: list[str], request: Request) -> list[str
     table = plan.table
     columns = [c for c in columns if not (table.has_header and UNTITLED.fullmatch(c))]
     columns = [c for c in columns if not _BOOKKEEPING.search(key(c))] or columns
+    if not any(table.frame[column].count() for column in columns):
+        return columns
     kinds = {column: holds_numbers(table.frame[column], request.options.missing) for column in columns}
     numeric = [column for column, kind in kinds.items() if kind]
     text = [column for column, kind in kinds.items() if kind is False]

@@ -1,5 +1,7 @@
 """`lagrules.Miner` on a stream: what it remembers between ticks never shows in its rules."""
 
+import logging
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -78,3 +80,64 @@ def test_a_first_event_that_is_refused_names_no_sensors():
         miner.add({"a": "x"})
     miner.add({"a": "x", "b": "y"})
     assert miner.rules().is_empty()
+
+
+EVERY_RULE = {"all": True, "max_lag": 6, "time_bound": 1, "min_confidence": 0}
+LAYOUTS = {
+    "rows": lambda frame: frame.drop("time"),
+    "wide": lambda frame: frame,
+    "long": lambda frame: frame.unpivot(index="time", variable_name="sensor", value_name="speed"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("blank", [None, float("nan"), -1.0])
+@pytest.mark.parametrize("options", [{}, {"sensors": ["a", "b", "c"]}])
+def test_a_blank_block_adds_nothing_and_no_lag_jumps_it(layout, blank, options):
+    frame = drifting(0, 3)[:40].with_columns(time=pl.int_range(40).mul(300_000).cast(pl.Datetime("ms")))
+    parts = [frame[first : first + size] for first, size in ((0, 2), (2, 18), (20, 3), (23, 17))]
+    parts[::2] = [part.with_columns(pl.lit(blank, pl.Float64).alias(name) for name in "abc") for part in parts[::2]]
+    options = {**EVERY_RULE, **options, "cuts": [1, 2], "missing": [-1], "step": "5m"}
+    miner = lagrules.Miner(**options)
+    for part in parts:
+        miner.update(LAYOUTS[layout](part))
+    expected = lagrules.mine(LAYOUTS[layout](pl.concat(parts)), **options)
+    assert len(expected)
+    assert_frame_equal(miner.rules(), expected)
+
+
+def test_a_block_whose_readings_all_lack_a_sensor_is_refused():
+    with pytest.raises(lagrules.InputError, match="without a time or a sensor"):
+        lagrules.Miner().update(pl.DataFrame({"tick": [1], "sensor": [""], "state": ["jam"]}))
+
+
+def test_a_block_that_gives_no_event_cannot_turn_time_back():
+    miner = lagrules.Miner(cuts={"speed": [45], "flow": [9]})
+    miner.add({"a": {"speed": 1, "flow": 1}}, 50)
+    with pytest.raises(lagrules.InputError, match="must come in order"):
+        miner.update(pl.DataFrame({"tick": [1, 2], "sensor": "a", "speed": [1, None], "flow": [None, 1]}))
+
+
+def test_a_matrix_of_neighbours_need_not_fit_a_block_with_a_silent_sensor(tmp_path):
+    (path := tmp_path / "near.csv").write_text("0,1,0\n1,0,0\n0,0,0\n")
+    frame, miner = drifting(0, 3), lagrules.Miner(cuts=[1, 2], adjacency=path)
+    blocks = [frame[:500], frame[500:].with_columns(c=None)]
+    for block in blocks:
+        miner.update(block)
+    assert_frame_equal(miner.rules(), lagrules.mine(pl.concat(blocks), cuts=[1, 2], adjacency=path))
+
+
+def test_the_limit_of_states_counts_blocks_and_no_refused_event():
+    miner = lagrules.Miner()
+    miner.update(pl.DataFrame({"a": [f"s{number}" for number in range(999)]}))
+    with pytest.raises(lagrules.InputError, match="does not know"):
+        miner.add({"b": "refused"})
+    miner.add({"a": "last"})
+    with pytest.raises(lagrules.InputError, match="limit of 1,000 states"):
+        miner.update(pl.DataFrame({"a": ["more"]}))
+
+
+def test_what_a_block_loses_is_logged(caplog):
+    with caplog.at_level(logging.INFO, "lagrules"):
+        lagrules.Miner().update(pl.DataFrame({"tick": [1, None, 2], "a": ["x", "y", "z"]}))
+    assert "left out 1 row without a time" in caplog.text
