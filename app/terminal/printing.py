@@ -104,7 +104,7 @@ def _flat(frame: pl.DataFrame, guard: Callable[[pl.Expr], pl.Expr]) -> pl.DataFr
             texts.append(pl.format("({})", itemsets.list.join(")(")).alias(name))
         elif isinstance(dtype, pl.List | pl.Array):
             texts.append(pl.col(name).cast(pl.List(pl.String)).list.join(" "))
-        elif dtype in (pl.Categorical, pl.Enum):
+        elif isinstance(dtype, pl.Categorical | pl.Enum):
             texts.append(pl.col(name).cast(pl.String))
     frame = frame.with_columns(texts)
     return frame.with_columns(guard(pl.col(name)).alias(name) for name in frame.select(pl.col(pl.String)).columns)

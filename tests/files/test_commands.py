@@ -45,6 +45,12 @@ def test_names_stay_text(run, write):
     assert text.getvalue() == b"sensor,n\n'=1+1,-1\n'@x,2\na,3\n"
 
 
+@pytest.mark.parametrize("dtype", [pl.Categorical, pl.Categorical(pl.Categories.random()), pl.Enum(["=1+1"])])
+def test_coded_text_is_no_formula_either(dtype):
+    write_csv(pl.DataFrame({"sensor": ["=1+1"]}, {"sensor": dtype}), text := io.BytesIO())
+    assert text.getvalue() == b"sensor\n'=1+1\n"
+
+
 def test_the_table_shows_the_best_25_unless_more_are_asked_for(run, write):
     lead = np.random.default_rng(1).choice(list("abcd"), 2000)
     path = write(pl.DataFrame({f"s{lag}": np.roll(lead, lag) for lag in range(9)}).write_csv())
