@@ -89,7 +89,7 @@ class FlowReader:
             frame = table.frame if len(rows) == len(table.frame) else table.frame[rows]
             cells = {field: _first_filled(frame, columns) for field, columns in fields.items()}
             given = {field: cells[field] for field in fields if field not in TIME_FIELDS}
-            values = item_values(given, self._query, self._text)
+            values = item_values(given, self._query, self._text, _has_decimal_comma(table))
             if "start" in fields:
                 yield self._timed(cells, values, table, rows), True
             else:
@@ -99,8 +99,7 @@ class FlowReader:
         def where(index: int) -> str:
             return table.where(int(rows[index]))
 
-        # Files with semicolons come from places that write a decimal comma.
-        commas = table.separator == ";"
+        commas = _has_decimal_comma(table)
         ends = [cells[field] for field in ("start", "end") if field in cells]
         if commas and not self._query.time_format:
             ends = [column.str.replace(_DECIMAL_COMMA, "$1.$2") for column in ends]
@@ -143,6 +142,11 @@ class FlowReader:
 
 def _is_fimi(source: Source) -> bool:
     return isinstance(source, str | os.PathLike) and bool(re.search(r"\.dat(\.gz)?$", os.fspath(source).lower()))
+
+
+def _has_decimal_comma(table: Table) -> bool:
+    """Files with semicolons come from places that write one."""
+    return table.separator == ";"
 
 
 def _untimed(values: pl.DataFrame) -> Flows:

@@ -89,7 +89,9 @@ def read_durations(cells: pl.Series, unit_ms: int) -> pl.Series:
     return lengths.set(~(lengths.abs() < 1e14).fill_null(False), None).round().cast(pl.Int64)
 
 
-def item_values(columns: Mapping[str, pl.Series], options: FlowOptions, dtype: pl.DataType) -> pl.DataFrame:
+def item_values(
+    columns: Mapping[str, pl.Series], options: FlowOptions, dtype: pl.DataType, decimal_comma: bool = False
+) -> pl.DataFrame:
     """Each field as text of type `dtype`, written one way, with addresses rolled up to their prefixes."""
 
     def written(field: str) -> pl.Series:
@@ -97,24 +99,27 @@ def item_values(columns: Mapping[str, pl.Series], options: FlowOptions, dtype: p
         if cells.dtype in (pl.List, pl.Array):
             cells = cells.cast(pl.List(pl.String)).list.eval(pl.element().str.replace_all(r"\s", "_")).list.join(" ")
         codes, distinct = coded(cells.cast(pl.String))
-        return _standard(field, distinct, options).extend_constant(None, 1).cast(dtype)[codes].alias(field)
+        text = _standard(field, distinct, options, decimal_comma)
+        return text.extend_constant(None, 1).cast(dtype)[codes].alias(field)
 
     large = sum(map(len, columns.values())) > _THREADED_CELLS
     return pl.DataFrame(list(spread(written, list(columns), None if large else 1)))
 
 
-def _standard(field: str, text: pl.Series, options: FlowOptions) -> pl.Series:
+def _standard(field: str, text: pl.Series, options: FlowOptions, decimal_comma: bool) -> pl.Series:
     text = text.str.normalize("NFKC").str.strip_chars()
     if field == ITEMS:
         return text
-    # pandas writes port 53 as 53.0 once the column has a gap.
-    text = text.str.replace(r"^(\d+)\.0+$", "$1").set(text.str.contains(_NO_VALUE), None)
+    if field in _PORTS:
+        # Without a decimal comma, or beside 443.000, 53.000 is port 53 to three decimals.
+        dot_groups = decimal_comma and not text.str.contains(r"^[0-9]{3,}\.").any()
+        text = text.str.replace(_THOUSANDS, "$1$2").zip_with(dot_groups | ~text.str.ends_with(".000"), text)
+    # pandas writes port 53 as 53.0 or 53,0 once the column has a gap.
+    text = text.str.replace(r"^(\d+)(\.0+|,0)$", "$1").set(text.str.contains(_NO_VALUE), None)
     if field in ("proto", NFDUMP_NAMES["proto"]):
         return text.str.to_uppercase().replace(_PROTOCOLS)
-    if field in _PORTS:
-        return text.str.replace(_THOUSANDS, "$1$2")
     prefixes = options.ipv4_prefix, options.ipv6_prefix
-    if prefixes == (None, None):
+    if prefixes == (None, None) or field in _PORTS:
         return text
     return pl.Series([address and _network(address, *prefixes) for address in text], dtype=pl.String)
 

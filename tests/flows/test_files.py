@@ -104,6 +104,20 @@ def test_ports_with_a_thousands_separator(write, mark):
     assert frequent_itemsets(path)["itemset"].to_list() == [["dst_port=3.13", "src_port=25727"]]
 
 
+@pytest.mark.parametrize(
+    ("separator", "written", "port"),
+    [(";", "8.000", 8000), (";", "8,000", 8000), (",", "53.000", 53), (";", "53.0", 53), (";", "53,0", 53)],
+)
+def test_ports_that_end_in_zeros(write, separator, written, port):
+    path = write(f"sa;da;sp;dp;pr\n;;;{written};\n".replace(";", separator))
+    assert frequent_itemsets(path)["itemset"].to_list() == [[f"dst_port={port}"]]
+
+
+def test_ports_to_three_decimals_in_a_file_with_semicolons(write):
+    found = frequent_itemsets(write("sa;da;sp;dp;pr\n;;;53.000;\n;;;443.000;\n"), 0.5)
+    assert sorted(found["itemset"].to_list()) == [["dst_port=443"], ["dst_port=53"]]
+
+
 def test_plain_times_with_a_decimal_comma(write):
     assert mine_flows(write("start;end;items\n1,25;60,5;A\n"), itemsets=True)["interval"].to_list() == [[1.25, 60.5]]
 
