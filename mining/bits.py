@@ -15,6 +15,10 @@ Bitmap = NDArray[np.uint64]
 """One row of words, or several rows where the name is plural."""
 _F = TypeVar("_F", bound=Callable[..., Any])
 
+ONE = np.uint64(1)
+SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+"""Multiplying by this spreads a key over the high bits of a word."""
+
 
 def popcount(word: np.uint64) -> int:
     """How many bits of a word are set. In a kernel this is one instruction."""

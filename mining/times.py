@@ -10,6 +10,9 @@ import polars as pl
 
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 
+LARGEST_PLAIN_TIME = 1e8
+"""A larger number is a time since the epoch, from 1973 on."""
+
 _WITH_OFFSET = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%d %H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z", "%Y-%m-%d %H:%M%#z")
 _LOCAL = ("%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%Y-%m")
 _FIXED_WIDTH = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d(?:(:\d\d)(?:\.((?:\d{3}){1,3}))?)?(Z?)")

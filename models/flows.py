@@ -8,14 +8,12 @@ from lagrules.models.kafka import TOPIC_PATTERN
 from lagrules.models.layout import Columns, TableOptions
 from lagrules.models.settings import TimeOptions
 from lagrules.models.sources import SourceOptions
-from lagrules.models.spans import Span
+from lagrules.models.spans import MINUTE_MS, Span
 
 TIME_FIELDS = ("start", "end", "duration", "duration_ms")
 FLOW_FIELDS = ("src_ip", "dst_ip", "src_port", "dst_port", "proto")
 ITEMS = "items"
 """The field that holds ready-made items, split at spaces."""
-
-_MINUTE_MS = 60_000
 
 
 def _length(value: Any) -> Span:
@@ -97,13 +95,13 @@ class FlowSection(FlowOptions, SourceOptions):
     def grace_ms(self) -> int:
         """Where a flow's start matters, it may be reported an hour after it."""
         by_end = self.window and self.assign == "end"
-        return self.grace.ms if self.grace else (2 if by_end else 65) * _MINUTE_MS
+        return self.grace.ms if self.grace else (2 if by_end else 65) * MINUTE_MS
 
     @property
     def idle_timeout_ms(self) -> int:
         if self.idle_timeout:
             return self.idle_timeout.ms
-        return max(10 * _MINUTE_MS, self.grace_ms + (self.window.ms if self.window else 0))
+        return max(10 * MINUTE_MS, self.grace_ms + (self.window.ms if self.window else 0))
 
     @model_validator(mode="before")
     @classmethod

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from lagrules.models.spans import Span
+from lagrules.models.spans import DAY_MS, HOUR_MS, MINUTE_MS, Span
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Grid:
         """A number of ticks in words, such as "15 minutes"."""
         size, unit = ticks * self.step.size, str(self.step.unit)
         if unit == "ms":
-            units = {"day": 86_400_000, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
+            units = {"day": DAY_MS, "hour": HOUR_MS, "minute": MINUTE_MS, "second": 1000, "millisecond": 1}
             unit = next(name for name, ms in units.items() if size % ms == 0)
             size //= units[unit]
         return f"{size} {unit}{'' if size == 1 else 's'}"

@@ -9,9 +9,7 @@ from pydantic import Field, model_validator
 from lagrules.models.kafka import TOPIC_PATTERN
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.sources import SourceOptions
-from lagrules.models.spans import Duration, PositiveDuration, Span
-
-_MINUTE_MS = 60_000
+from lagrules.models.spans import MINUTE_MS, Duration, PositiveDuration, Span
 
 
 class Group(Settings, SourceOptions):
@@ -43,11 +41,11 @@ class Group(Settings, SourceOptions):
 
     @property
     def grace_ms(self) -> int:
-        return self.grace.ms if self.grace else max(2 * self.step.ms, _MINUTE_MS)
+        return self.grace.ms if self.grace else max(2 * self.step.ms, MINUTE_MS)
 
     @property
     def idle_timeout_ms(self) -> int:
-        return self.idle_timeout.ms if self.idle_timeout else max(2 * self.step.ms, 10 * _MINUTE_MS)
+        return self.idle_timeout.ms if self.idle_timeout else max(2 * self.step.ms, 10 * MINUTE_MS)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,8 +9,10 @@ from pydantic import GetCoreSchemaHandler
 from pydantic.functional_validators import AfterValidator
 from pydantic_core import CoreSchema, core_schema
 
-DAY_MS = 86_400_000
-_UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
+DAY_MS = 24 * HOUR_MS
+_UNIT_MS = {"w": 7 * DAY_MS, "d": DAY_MS, "h": HOUR_MS, "m": MINUTE_MS, "s": 1000, "ms": 1}
 _PART = r"(\d+(?:\.\d+)?) ?(ms|w|d|h|m|s)(?:(?<=m)in)? ?"
 _LONGEST_MONTH_MS = 31 * DAY_MS
 _LONGEST_SPAN_MS = 10_000 * 366 * DAY_MS

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.models.readings import Readings
+from lagrules.models.spans import HOUR_MS
 
-HOUR_MS = 3_600_000
 STEP_MS = 300_000
 TICKS_A_DAY = 288
 SENSORS = tuple(f"MP{mile}" for mile in range(1, 11))

@@ -15,10 +15,11 @@ from lagrules.agents.producing import ReadingProducer
 from lagrules.broker.launcher import Broker
 from lagrules.broker.processes import LOOPBACK, Child, check_port, free_port
 from lagrules.client import RuleClient
-from lagrules.demo.freeway import HOUR_MS, SENSORS, Freeway
+from lagrules.demo.freeway import SENSORS, Freeway
 from lagrules.demo.traffic import send_history
 from lagrules.models.config import Config
 from lagrules.models.errors import LagrulesError
+from lagrules.models.spans import HOUR_MS
 from lagrules.terminal.notes import note
 
 _GROUP = "freeway"

@@ -10,10 +10,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.files.cells import distinct
-from lagrules.mining.times import epoch_ms
+from lagrules.mining.times import LARGEST_PLAIN_TIME, epoch_ms
 from lagrules.models.errors import InputError
 from lagrules.models.settings import TimeOptions
-from lagrules.models.spans import DAY_MS
+from lagrules.models.spans import DAY_MS, MINUTE_MS
 
 NO_TIME = np.iinfo(np.int64).min
 _SPREADSHEET_EPOCH_DAYS = 25_569
@@ -146,9 +146,9 @@ class TimeColumn:
         ).str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False)
         hour = pl.when(half.is_null()).then(hour.fill_null(0)).when(hour <= 12).then(hour % 12 + (half == "PM") * 12)
         minute, second = pl.col("minute").fill_null(0), pl.col("second").str.replace(",", ".").cast(pl.Float64)
-        ms = (hour * 60 + minute) * 60_000 + (second.fill_null(0) * 1000 + 1e-6).cast(pl.Int64)
+        ms = (hour * 60 + minute) * MINUTE_MS + (second.fill_null(0) * 1000 + 1e-6).cast(pl.Int64)
         valid = (ms <= DAY_MS) & (minute < 60) & (second.fill_null(0) < 61) & (date.dt.year() >= 1000)
-        offset = (pl.col("zone_hour") * 60 + pl.col("zone_minute").fill_null(0)) * 60_000
+        offset = (pl.col("zone_hour") * 60 + pl.col("zone_minute").fill_null(0)) * MINUTE_MS
         signed = pl.when(pl.col("sign") == "-").then(-offset).otherwise(offset)
         clock, offset_ms = self._fields.select(
             clock=pl.when(valid).then(date + pl.duration(milliseconds=ms, time_unit="ms")),
@@ -185,7 +185,7 @@ class TimeColumn:
         if low >= 10_000 and high < 80_000 and (not whole or re.search("dat|month", self._name.lower())):
             seconds = ((values - _SPREADSHEET_EPOCH_DAYS) * 86_400).round().cast(pl.Int64)
             return _local((seconds * 1000).cast(pl.Datetime("ms")), zone)
-        if (middle := np.median(known)) < 1e8:
+        if (middle := np.median(known)) < LARGEST_PLAIN_TIME:
             return _both(values.set(values != values.round(), None).cast(pl.Int64, strict=False), None, timed=False)
         per_second = next((unit for unit in (1, 1e3, 1e6) if middle < 1e11 * unit), 1e9)
         return _both(epoch_ms((values * (1000 / per_second)).round()), None)

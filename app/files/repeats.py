@@ -5,6 +5,7 @@ import numpy as np
 from lagrules.files.parts import LANE
 from lagrules.files.series import QUALITY
 from lagrules.mining.alignment import first_values
+from lagrules.mining.times import LARGEST_PLAIN_TIME
 from lagrules.models.errors import InputError
 from lagrules.models.grid import Grid
 from lagrules.models.readings import Readings
@@ -28,7 +29,7 @@ def once_each(readings: Readings, notes: list[str]) -> Readings:
     if len(conflicts):
         sensor = readings.sensors[readings.sensor[conflicts[0]]].partition(LANE)[0]
         time = int(readings.time_ms[conflicts[0]])
-        example = f"{sensor} at {Grid(Span(1000)).label(time // 1000) if abs(time) > 1e8 else time}"
+        example = f"{sensor} at {Grid(Span(1000)).label(time // 1000) if abs(time) > LARGEST_PLAIN_TIME else time}"
         if len(conflicts) > max(_MOST_CONFLICTS * len(readings), 1):
             raise InputError(
                 f"{len(conflicts):,} of {len(readings):,} readings differ from another of the same sensor and time, "

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from lagrules.mining.flows.history import with_text_times
+from lagrules.models.spans import MINUTE_MS
 from lagrules.terminal.options import Format
 from lagrules.terminal.printing import print_frames
 
@@ -37,7 +38,7 @@ def _labels(intervals: pl.Series, timezone: str) -> pl.Expr:
     """Such as `2020-02-25 08:30 to 08:35`, with seconds and a second date only where they are needed."""
     start, end = pl.col("interval").list.first(), pl.col("interval").list.last()
     if intervals.dtype == pl.List(pl.Datetime("ms", "UTC")):
-        clock = "%H:%M:%S%.f" if (intervals.explode().dt.epoch("ms") % 60_000 > 0).any() else "%H:%M"
+        clock = "%H:%M:%S%.f" if (intervals.explode().dt.epoch("ms") % MINUTE_MS > 0).any() else "%H:%M"
         start, end = (time.dt.convert_time_zone(timezone).dt.strftime(f"%F {clock}") for time in (start, end))
         end = end.str.strip_prefix(start.str.head(11))
     partial = pl.when("partial").then(pl.lit(" (partial)")).otherwise(pl.lit(""))

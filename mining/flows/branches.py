@@ -6,9 +6,9 @@ branch's bitmaps and masks are small, however many records and items there are.
 
 import numpy as np
 
-from lagrules.mining.bits import Bitmap, kernel
+from lagrules.mining.bits import ONE, Bitmap, kernel
 from lagrules.mining.flows.search import OVERFLOW, extend, mask_table, record_bitmaps
-from lagrules.mining.flows.sets import ONE, Ints, Items, Sets, count_items, numbered, project
+from lagrules.mining.flows.sets import Ints, Items, Sets, count_items, numbered, project
 
 
 @kernel

@@ -11,8 +11,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, kernel
-from lagrules.mining.flows.sets import SCRAMBLE, Baskets, Ints, Items, Names, Sets
+from lagrules.mining.bits import SCRAMBLE, Bitmap, kernel
+from lagrules.mining.flows.sets import Baskets, Ints, Items, Names, Sets
 from lagrules.models.errors import InputError
 
 _TABLE_FULL = -1

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from lagrules.mining.flows.baskets import coded
 from lagrules.mining.flows.sets import Ints
 from lagrules.mining.threads import spread
-from lagrules.mining.times import epoch_ms
+from lagrules.mining.times import LARGEST_PLAIN_TIME, epoch_ms
 from lagrules.models.flows import ITEMS, FlowOptions
 from lagrules.models.settings import TimeOptions
 
@@ -27,13 +27,11 @@ NFDUMP_NAMES = {
     "dst_port": "dp",
     "proto": "pr",
 }
-LARGEST_PLAIN_TIME = 1e8
-"""A larger number is a time since the epoch, from 1973 on."""
 
 _THREADED_CELLS = 100_000
 _PROTOCOLS = {"1": "ICMP", "2": "IGMP", "6": "TCP", "17": "UDP", "47": "GRE", "50": "ESP", "58": "ICMP6", "132": "SCTP"}
 _PORTS = ("src_port", "dst_port", NFDUMP_NAMES["src_port"], NFDUMP_NAMES["dst_port"])
-_THOUSANDS = r"^([0-9]{1,2})[ ,.']([0-9]{3})$"
+_THOUSANDS = r"^([1-9][0-9]?)[ ,.']([0-9]{3})$"
 _NO_VALUE = r"(?i)^(|-|n/a|#n/a|nan|null)$"
 _CLOCK = r"^(?<hours>\d+):(?<minutes>\d\d):(?<seconds>\d\d(?:\.\d*)?)$"
 

@@ -7,8 +7,8 @@ lies within one already found.
 
 import numpy as np
 
-from lagrules.mining.bits import Bitmap, kernel, popcount
-from lagrules.mining.flows.sets import ONE, Ints, Items, Sets
+from lagrules.mining.bits import ONE, Bitmap, kernel, popcount
+from lagrules.mining.flows.sets import Ints, Items, Sets
 
 OVERFLOW = -1
 

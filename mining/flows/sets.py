@@ -8,16 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import kernel, popcount
+from lagrules.mining.bits import ONE, SCRAMBLE, kernel, popcount
 
 Ints = NDArray[np.int64]
 Items = NDArray[np.int32]
 Names = list[Any]
 """All strings, or all whole numbers."""
-
-ONE = np.uint64(1)
-SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
-"""Multiplying by this spreads a key over the high bits of a word."""
 
 
 class Sets(NamedTuple):

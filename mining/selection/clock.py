@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
-from lagrules.models.spans import DAY_MS
+from lagrules.models.spans import DAY_MS, HOUR_MS
 
 TIME = "@time"
 DAY = "@day"
 HOURS_A_WEEK = 7 * 24
 
-_HOUR_MS = DAY_MS // 24
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_HOUR = 3 * 24  # It fell on a Thursday.
 # Python's dates end at the years 1 and 9999.
@@ -39,7 +38,7 @@ def clock_items(settings: Settings) -> list[Item]:
     step = settings.grid.step
     if step.unit != "ms" or step.ms > DAY_MS:
         return []
-    return [item for item in HOURS_OF if item.sensor == DAY or _PERIODS[item.state][1] * _HOUR_MS >= step.ms]
+    return [item for item in HOURS_OF if item.sensor == DAY or _PERIODS[item.state][1] * HOUR_MS >= step.ms]
 
 
 def hour_of_week(ticks: NDArray[np.int64], settings: Settings) -> NDArray[np.int64]:
@@ -49,7 +48,7 @@ def hour_of_week(ticks: NDArray[np.int64], settings: Settings) -> NDArray[np.int
     start_ms = grid.start_ms(ticks) + (DAY_MS // 2 if grid.step.ms == DAY_MS else 0)
     if settings.timezone != "UTC":
         start_ms = _local_ms(start_ms.clip(*_DATED_MS), settings.timezone)
-    return np.asarray((start_ms // _HOUR_MS + _EPOCH_HOUR) % HOURS_A_WEEK)
+    return np.asarray((start_ms // HOUR_MS + _EPOCH_HOUR) % HOURS_A_WEEK)
 
 
 def _local_ms(times_ms: NDArray[np.int64], zone: str) -> NDArray[np.int64]:

@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.bits import Bitmap, kernel, popcount, row_ahead
+from lagrules.mining.bits import ONE, SCRAMBLE, Bitmap, kernel, popcount, row_ahead
 
 _TOLERANCE = 0.02
 _MAX_STEPS = 30
 _MAX_MOVE = 2.0
-_ONE = np.uint64(1)
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Problem(NamedTuple):
@@ -59,11 +57,11 @@ def fit(problem: Problem, terms: int) -> NDArray[np.float64]:
 
 @kernel
 def _set_term(keys: NDArray[np.uint64], term: int, holds: Bitmap) -> None:
-    bit = _ONE << np.uint64(term)
+    bit = ONE << np.uint64(term)
     for w, word in enumerate(holds):
         for b in range(64):
             t = np.uint64(64 * w + b)
-            keys[t] = keys[t] & ~bit | (word >> np.uint64(b) & _ONE) << np.uint64(term)
+            keys[t] = keys[t] & ~bit | (word >> np.uint64(b) & ONE) << np.uint64(term)
 
 
 @kernel
@@ -82,7 +80,7 @@ def _runs(keys: NDArray[np.uint64], strata: int) -> tuple[NDArray[np.uint64], ND
     for r in range(size):
         key = keys[edges[r]]
         if key & np.uint64((1 << strata) - 1):
-            slot = np.int64(key * _GOLDEN >> np.uint64(64 - bits))
+            slot = np.int64(key * SCRAMBLE >> np.uint64(64 - bits))
             while slots[slot] and patterns[slots[slot] - 1] != key:
                 slot = (slot + 1) & (len(slots) - 1)
             if not slots[slot]:
@@ -107,8 +105,8 @@ def _newton(
     for p, word in enumerate(patterns):
         sizes[p] = popcount(word)
         for place in range(sizes[p] - 1, -1, -1):
-            held[p, place] = popcount(~word & (word - _ONE))
-            word &= word - _ONE
+            held[p, place] = popcount(~word & (word - ONE))
+            word &= word - ONE
     move, factors = np.zeros(terms), np.zeros(terms)
     for _ in range(_MAX_STEPS):
         curvature = np.zeros((terms, terms))

@@ -1,6 +1,6 @@
 """Precursors as paths, and the ticks at which they are known to have occurred.
 
-A path is an episode in the form that `mining.occurrences` describes: an even label opens an itemset.
+A path is an episode in the form that `mining.paths` describes: an even label opens an itemset.
 """
 
 from collections.abc import Sequence
@@ -36,15 +36,6 @@ class Precursors:
 
     def starts(self, timeline: Timeline, ticks: NDArray[np.int64]) -> Bitmap:
         return path_starts(self._table.on(timeline, ticks), self._paths, self._time_bound)
-
-
-def episode_of(path: list[int], items: Sequence[Item]) -> Episode:
-    itemsets: list[list[int]] = []
-    for label in filter(None, path):
-        if label % 2 == 0:
-            itemsets.append([])
-        itemsets[-1].append((label - 1) // 2)
-    return tuple(tuple(items[row] for row in sorted(itemset)) for itemset in itemsets)
 
 
 def delay(episode: Episode, time_bound: int) -> int:

@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from lagrules.mining.confidence import needed_counts
 from lagrules.mining.restrictions import check_names
 from lagrules.mining.selection.counting import LEAST_OCCASIONS, Counter, Counts
 from lagrules.mining.selection.forecaster import RuleForecaster
@@ -24,7 +25,6 @@ from lagrules.mining.selection.window import Window
 from lagrules.models.events import Events
 from lagrules.models.rules import Episode, Rules
 from lagrules.models.settings import Settings
-from lagrules.models.thresholds import as_written
 
 _DEFAULT_TOP, _DEFAULT_TOP_A_SENSOR = 300, 2
 
@@ -92,12 +92,8 @@ class _Chosen:
 
 
 def _hold_up(counts: Counts, window: Window) -> NDArray[np.bool_]:
-    hold_up = (counts.support >= window.least_support) & (counts.occasions >= LEAST_OCCASIONS)
-    if window.settings.confidence_floor:
-        # Python's integers keep the comparison exact.
-        part, whole = as_written(window.settings.confidence_floor).as_integer_ratio()
-        hold_up &= counts.support.astype(object) * whole >= counts.precursor_support.astype(object) * part
-    return hold_up
+    needed = needed_counts(counts.precursor_support, window.settings.confidence_floor).clip(window.least_support)
+    return (counts.support >= needed) & (counts.occasions >= LEAST_OCCASIONS)
 
 
 def _no_rules() -> Rules:

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap, count_both, kernel, row_ahead
 from lagrules.mining.occurrences import path_starts
+from lagrules.mining.paths import EpisodeTable
 from lagrules.mining.selection.candidates import Candidates
 from lagrules.mining.selection.outcomes import Outcome, Outcomes, count_within, tally
-from lagrules.mining.selection.precursors import delay, delays_of, episode_of, signals_of
+from lagrules.mining.selection.precursors import delay, delays_of, signals_of
 from lagrules.mining.selection.scope import Scope
 from lagrules.models.rules import Episode, Item, rule_id
 
@@ -54,7 +55,7 @@ def choose(
     taken, horizons, gains = _forward(outcome, signals, *tally(outcome, signals), weights, worth, most)
     choices = []
     for step in _originals(signals, taken, horizons, outcome.holds).nonzero()[0].tolist():
-        precursor = episode_of(paths[taken[step]].tolist(), scope.items)
+        precursor = EpisodeTable(scope.items, paths)[int(taken[step])]
         lag = int(horizons[step]) + delay(precursor, settings.time_bound)
         choices.append(Choice(precursor, outcomes.strata.successors[s], lag, float(gains[step])))
     return choices

@@ -37,7 +37,7 @@ class Window:
         self.readings: dict[str, dict[str, int]] = {sensor: {} for sensor in events.sensors}
         """How often each sensor was in each plain state, commonest first."""
         self.totals: dict[str, int] = {}
-        """The same for all sensors together."""
+        """The same for all sensors together, in the order of the most that one sensor has."""
         counts = count(timeline.bitmaps).tolist()
         for row in sorted(range(len(counts)), key=counts.__getitem__, reverse=True):
             sensor, state = timeline.items[row]
