@@ -4,15 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from lagrules.agents.codec import decode_object, encode, from_json
 from lagrules.agents.job import Output
-from lagrules.mining.frames import rule_frame
+from lagrules.mining.frames import RuleFrames
 from lagrules.models.errors import LimitError
-from lagrules.models.grid import Grid
 from lagrules.models.rules import Rules
 
 MAX_PUBLISHED_RULES = 500_000
 
 
-def encode_rules(blocks: Iterable[Rules], grid: Grid, format: str) -> dict[str, bytes]:
+def encode_rules(blocks: Iterable[Rules], frames: RuleFrames, format: str) -> dict[str, bytes]:
     """Each rule's record, by id."""
     records: dict[str, bytes] = {}
     for block in blocks:
@@ -21,7 +20,7 @@ def encode_rules(blocks: Iterable[Rules], grid: Grid, format: str) -> dict[str, 
                 f"there are more than {MAX_PUBLISHED_RULES:,} rules, the most that a group may publish; "
                 "raise min_support or min_confidence, lower max_precursor_items, or leave out all"
             )
-        frame = rule_frame(block, grid)
+        frame = frames.frame(block)
         lines = frame.write_ndjson().encode().splitlines()
         records |= {id: from_json(line, format) for id, line in zip(frame["id"].to_list(), lines, strict=True)}
     return records

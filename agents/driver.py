@@ -6,8 +6,10 @@ This is the one module that leans on the private parts of Faust and aiokafka.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import suppress
+from functools import partial
+from itertools import takewhile
 from typing import Any, Protocol
 
 import numpy as np
@@ -17,7 +19,7 @@ from aiokafka.errors import KafkaError
 from faust.transport.drivers import aiokafka as faust_driver
 from faust.types import TP, Message
 
-from lagrules.agents.clients import Partition
+from lagrules.agents.clients import MAX_MESSAGE_BYTES, Partition
 from lagrules.agents.fetches import Fetch
 from lagrules.agents.records import Record, Records
 
@@ -44,6 +46,12 @@ class _Thread(faust_driver.AIOKafkaConsumerThread):
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = int(_FETCH_SECONDS * 1000)
         return consumer
+
+    async def on_start(self) -> None:
+        await super().on_start()
+        consumer: Any = self.consumer
+        inner, fetcher = (consumer.listener.readings, consumer.listener.changelog), consumer._client._fetcher
+        fetcher._proc_fetch_request = partial(_favouring, inner, fetcher._proc_fetch_request)
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust would report every partition as stuck, since no message of it is ever acknowledged."""
@@ -151,6 +159,14 @@ class Consumer(faust_driver.Consumer):
     async def _commit_quietly(self, offsets: Mapping[TopicPartition, int]) -> None:
         with suppress(KafkaError):
             await self._client.commit(dict(offsets))
+
+
+def _favouring(inner: Collection[str], send: Callable[..., Any], assignment: Any, node: int, request: Any) -> Any:
+    """Ask first, and in full, for the `inner` topics. With a sensor's share they would fall far behind a backlog."""
+    request.topics.sort(key=lambda asked: asked[0] not in inner)
+    for _, partitions in takewhile(lambda asked: asked[0] in inner, request.topics):
+        partitions[:] = [(number, offset, MAX_MESSAGE_BYTES) for number, offset, _ in partitions]
+    return send(assignment, node, request)
 
 
 def _unpack(result: FetchResult, most: int) -> Records:

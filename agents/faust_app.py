@@ -41,7 +41,7 @@ def new_app(kafka: Kafka, topics: int) -> App:
         broker_request_timeout=max(kafka.session_timeout_seconds, 40),
         broker_rebalance_timeout=30,
         consumer_auto_offset_reset="earliest",
-        # What is fetched ahead from each partition, so that all of it stays within about 256 MB.
+        # What is fetched ahead from each of the producers' partitions, so that all of it stays within about 256 MB.
         consumer_max_fetch_size=min(max((256 << 20) // topics, 64 << 10), 4 << 20),
         consumer_metadata_max_age_ms=5000,
         PartitionAssignor=DealingAssignor,

@@ -11,6 +11,7 @@ from lagrules.agents import metrics
 from lagrules.agents.codec import encode
 from lagrules.agents.deltas import Published, encode_rules
 from lagrules.agents.job import Background, Output
+from lagrules.mining.frames import RuleFrames
 from lagrules.mining.methods import summary_for
 from lagrules.mining.summary import Forecaster, Mined
 from lagrules.models.errors import ConfigError
@@ -43,6 +44,7 @@ class GroupMiner:
     def __init__(self, name: str, group: Group, format: str) -> None:
         self._name, self._group, self._format = name, group, format
         self._summary = summary_for(group)
+        self._frames = RuleFrames(group.grid)
         self.published = Published(name, format)
         self.recent_ticks = group.time_bound + group.max_lag
         self._recent = Events.empty(group.sensors)
@@ -95,7 +97,7 @@ class GroupMiner:
     def _run(self, query: Callable[[], Mined], as_of: int) -> _Refresh:
         with metrics.REFRESH.labels(self._name).time():
             mined = query()
-            return _Refresh(as_of, encode_rules(mined.rules, self._group.grid, self._format), mined.forecaster)
+            return _Refresh(as_of, encode_rules(mined.rules, self._frames, self._format), mined.forecaster)
 
     def _adopt(self, finished: Future[_Refresh]) -> list[Output]:
         try:

@@ -15,17 +15,20 @@ from lagrules.agents.tenure import Tenure
 
 class Errand(NamedTuple):
     tenure: Tenure
-    handovers: Mapping[int, Mapping[str, Handover]] | None
-    """What one fetch gave, by partition and job; None when the errand only says that a refresh is done."""
+    handovers: Mapping[int, Mapping[str, Handover]]
+    """By partition and job. Only the partitions named need be looked at."""
+    fetched: bool = True
+    """Whether a fetch gave them, or the errand only says that a refresh is done."""
 
 
 async def miner(errands: StreamT[Errand]) -> None:
     loop, refreshes = asyncio.get_running_loop(), ThreadPoolExecutor(2, "refresh")
     channel: Any = errands.channel
 
-    def background(tenure: Tenure, work: Callable[[], Any]) -> Future[Any]:
+    def background(tenure: Tenure, number: int, work: Callable[[], Any]) -> Future[Any]:
         future = refreshes.submit(lambda: work() if tenure.is_open else None)
-        future.add_done_callback(lambda _: asyncio.run_coroutine_threadsafe(channel.put(Errand(tenure, None)), loop))
+        done = Errand(tenure, {number: {}}, fetched=False)
+        future.add_done_callback(lambda _: asyncio.run_coroutine_threadsafe(channel.put(done), loop))
         return future
 
     waiting: list[Errand] = []
@@ -34,15 +37,16 @@ async def miner(errands: StreamT[Errand]) -> None:
         # One commit serves all that has queued up, so a backlog costs few transactions.
         if not waiting or not channel.empty():
             continue
-        tenure, fetches = waiting[0].tenure, [each.handovers for each in waiting if each.handovers is not None]
-        waiting = []
+        tenure, due, waiting = waiting[0].tenure, waiting, []
         with tenure.guarded():
             await asyncio.gather(
                 *(
-                    asyncio.to_thread(owner.mine, [fetch[number] for fetch in fetches], partial(background, tenure))
+                    asyncio.to_thread(owner.mine, handovers, partial(background, tenure, number))
                     for number, owner in tenure.owners.items()
+                    if (handovers := [each.handovers[number] for each in due if number in each.handovers])
                 )
             )
             tenure.passed_at = time.monotonic()
-        for _ in fetches:
-            tenure.room_in_miner.release()
+        for each in due:
+            if each.fetched:
+                tenure.room_in_miner.release()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import lagrules
 from benchmarks.timing import measure
+from lagrules.models.thresholds import least_count
 
 once = partial(measure, repeats=1, warm_up=False)
 
@@ -44,7 +45,8 @@ def pyfim(path, min_support):
     import fim
 
     def mine(algorithm):
-        return len(algorithm(map(str.split, Path(path).read_text().splitlines()), target="m", supp=100 * min_support))
+        records = [line.split() for line in Path(path).read_text().splitlines()]
+        return len(algorithm(records, target="m", supp=-least_count(min_support, len(records))))
 
     return min((once(partial(mine, each)) for each in (fim.fpgrowth, fim.eclat)), key=lambda timing: timing.seconds)
 

@@ -54,11 +54,11 @@ class Events:
 
     def rows(self) -> list[dict[str, str]]:
         """Each event as a mapping from sensor to state."""
-        states = self.states
-        return [
-            {sensor: states[code] for sensor, code in zip(self.sensors, row, strict=True) if code != MISSING}
-            for row in self.codes.tolist()
-        ]
+        named = np.array([*self.states, None], object)[self.codes].tolist()
+        rows = [dict(zip(self.sensors, states, strict=True)) for states in named]
+        for row, column in np.argwhere(self.codes == MISSING).tolist():
+            del rows[row][self.sensors[column]]
+        return rows
 
     @classmethod
     def empty(cls, sensors: tuple[str, ...]) -> Self:
