@@ -14,6 +14,7 @@ from lagrules.agents.faust_app import Channel, new_app
 from lagrules.agents.ingest import ingest
 from lagrules.agents.kinds import decoders_of, topics_of
 from lagrules.agents.miner import miner
+from lagrules.agents.records import NO_RECORDS
 from lagrules.agents.synchronizer import synchronizer
 from lagrules.agents.tenure import Tenure
 from lagrules.models.config import Config
@@ -83,7 +84,9 @@ class Pipeline:
         await tenure.make_room()
         fetch = await self._consumer.fetch(tenure.first_positions)
         await self._to_ingest.put((tenure, fetch))
-        await self._to_synchronizer.put((tenure, fetch))
+        # Only its own part, since many fetches may wait for the synchronizer, and producers' records are large.
+        batches = {number: fetch.records.get((self.readings, number), NO_RECORDS) for number in tenure.owners}
+        await self._to_synchronizer.put((tenure, batches))
         return True
 
     async def watch(self) -> None:

@@ -1,25 +1,20 @@
 """The synchronizer agent: `readings` to events, which it hands to the miner."""
 
 import asyncio
-from collections.abc import AsyncIterable, Awaitable, Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Mapping
 
-from lagrules.agents.fetches import Fetch
 from lagrules.agents.miner import Errand
-from lagrules.agents.records import NO_RECORDS
+from lagrules.agents.records import Records
 from lagrules.agents.tenure import Tenure
 
 
 async def synchronizer(
-    fetches: AsyncIterable[tuple[Tenure, Fetch]], hand_over: Callable[[Errand], Awaitable[None]]
+    fetches: AsyncIterable[tuple[Tenure, Mapping[int, Records]]], hand_over: Callable[[Errand], Awaitable[None]]
 ) -> None:
-    async for tenure, fetch in fetches:
+    async for tenure, batches in fetches:
         if tenure.is_open:
-            await hand_over(await asyncio.to_thread(_synchronize, tenure, fetch))
+            await hand_over(await asyncio.to_thread(_synchronize, tenure, batches))
 
 
-def _synchronize(tenure: Tenure, fetch: Fetch) -> Errand:
-    handovers = {
-        number: owner.synchronize(fetch.records.get((tenure.readings, number), NO_RECORDS))
-        for number, owner in tenure.owners.items()
-    }
-    return Errand(tenure, handovers)
+def _synchronize(tenure: Tenure, batches: Mapping[int, Records]) -> Errand:
+    return Errand(tenure, {number: tenure.owners[number].synchronize(own) for number, own in batches.items()})
