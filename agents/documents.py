@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import repeat
 from operator import itemgetter
 from types import NoneType
 from typing import Any
@@ -14,6 +15,7 @@ from lagrules.agents.recent_times import read_times
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 from lagrules.models.rejections import Reason, Rejection
 from lagrules.models.settings import Settings, TimeOptions
+from lagrules.models.states import finite_number
 
 MAX_RECORD_BYTES = 64 << 10
 ABSENT = object()
@@ -44,6 +46,8 @@ class Documents:
 
     def column(self, path: str, *, required: bool = True) -> list[Any]:
         """The values at a dotted path such as `data.speed`, with None where there is none."""
+        if "." not in path and not required:
+            return list(map(dict.get, self._documents, repeat(path)))
         try:
             values = self._documents
             for key in path.split("."):
@@ -114,7 +118,8 @@ class Documents:
     def _number(self, row: int, value: object, path: str, missing: Sequence[float | str]) -> float | None:
         if value is None or (isinstance(value, str) and (not value.strip() or value.strip() in missing)):
             return None
-        if (number := _as_number(value)) is None:
+        number = finite_number(value) if isinstance(value, str | int | float) and not isinstance(value, bool) else None
+        if number is None:
             self.reject(row, Reason.INVALID, f"{path} is not a finite number: {_shown(value)}")
         return number
 
@@ -137,16 +142,6 @@ def _plain_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:
     except OverflowError:
         return None
     return numbers if all(values[row] is None for row in np.flatnonzero(~np.isfinite(numbers)).tolist()) else None
-
-
-def _as_number(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
-        return None
-    try:
-        number = float(value)
-    except (ValueError, OverflowError):
-        return None
-    return number if np.isfinite(number) else None
 
 
 def _time_text(value: object) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 from hashlib import blake2b
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -72,10 +73,14 @@ class FlowDecoder:
         """A field as text, from the path given for it, or else under its own name or nfdump's."""
         path = self._section.fields.get(field, field)
         values = documents.column(path, required=False)
-        if field not in self._section.fields and field in NFDUMP_NAMES and None in values:
+        kinds = set(map(type, values))
+        if field not in self._section.fields and field in NFDUMP_NAMES and NoneType in kinds:
             others = documents.column(NFDUMP_NAMES[field], required=False)
             values = [other if value is None else value for value, other in zip(values, others, strict=True)]
-        kinds = set(map(type, values)) - {type(None)}
+            kinds = set(map(type, values))
+        kinds.discard(NoneType)
+        if not kinds:
+            return pl.Series(dtype=pl.String).clear(len(values))
         if kinds == {int}:
             values = [None if value is None else str(value) for value in values]
         elif kinds - {str}:

@@ -17,25 +17,33 @@ import polars as pl
 
 import lagrules
 from benchmarks import streams
-from benchmarks.timing import measure, print_comparison, print_table
+from benchmarks.timing import Timing, measure, once, print_comparison, print_table
 from tests.mining.streams import sticky_events
 
 TIME_BOUND = 3
 
 
-def afem(events, min_support, threads):
-    import desbordante
-
+def write_for_afem(events, path):
     lines = (
         " ".join(str(sensor * len(events.states) + code + 1) for sensor, code in enumerate(row)) + f"|{tick + 1}\n"
         for tick, row in enumerate(events.codes.tolist())
     )
+    path.write_text("".join(lines))
+
+
+def afem(events, min_support, threads, whole=False):
+    """The time of mining alone or, if `whole`, from AFEM's own kind of file to its episodes in Python."""
+    import desbordante
+
     miner = desbordante.fem.AFEM()
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "events.txt")).write_text("".join(lines))
-        miner.load_data(sequence=str(path))
-    mine = partial(miner.execute, minsup=ceil(min_support * len(events)), window_size=TIME_BOUND, threads=threads)
-    return measure(mine, repeats=1, warm_up=False)._replace(result=len(miner.get_frequent_episodes()))
+        write_for_afem(events, path := Path(folder, "events.txt"))
+        loading = once(partial(miner.load_data, sequence=str(path)))
+    least = ceil(min_support * len(events))
+    mining = once(partial(miner.execute, minsup=least, window_size=TIME_BOUND, threads=threads))
+    listing = once(lambda: len(miner.get_frequent_episodes()))
+    timed = (loading, mining, listing) if whole else (mining,)
+    return Timing(sum(step.seconds for step in timed), sum(step.cpu_seconds for step in timed), listing.result)
 
 
 def compare(name, events, min_support, threads):

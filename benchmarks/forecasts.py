@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from benchmarks.timing import data_folder, measure, print_comparison, print_table
+from benchmarks.timing import data_folder, measure, once, print_comparison, print_table
 from lagrules.files.loading import load
 from lagrules.mining.selection.backtest import Backtest
 from lagrules.mining.selection.select import selection_of
@@ -59,7 +59,7 @@ def corridors():
         ours = Backtest(events, settings, split, HORIZON).scores(THRESHOLD)
         scores += [(name, *row) for row in ours["forecast", "brier", "f1"].rows()]
         boosting = Boosting(loaded, split)
-        theirs = measure(boosting.fit, repeats=1, warm_up=False)
+        theirs = once(boosting.fit)
         scores.append((name, "gradient boosting", *boosting.scores(theirs.result)))
         timings.append((name, measure(partial(fitted, events[:rows], settings), repeats=5), theirs))
         changes.append((name, *churn(events, settings, rows)))

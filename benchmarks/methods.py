@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import streams, tick_by_tick
-from benchmarks.timing import measure, print_table
+from benchmarks.timing import measure, once, print_table
 from lagrules.mining.backlog import compress
 from lagrules.mining.episodes import frequent_episodes
 from lagrules.mining.lossy.panes import Pane
@@ -87,7 +87,7 @@ def against_plain_python(name, events, min_support, max_items):
         arguments = float(settings.error_rate), settings.time_bound, settings.max_lag, max_items
         # The garbage collector would add its own walks over the tree's nodes to the plain version's time.
         gc.disable()
-        plain = measure(partial(tick_by_tick.summarise, events.rows(), method, *arguments), repeats=1, warm_up=False)
+        plain = once(partial(tick_by_tick.summarise, events.rows(), method, *arguments))
         gc.enable()
         ours = measure(partial(summarised, events, settings))
         # What waits in the buffer has cost nothing yet, so our time is spread over the ticks in the tree alone.

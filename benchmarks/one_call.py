@@ -1,7 +1,7 @@
 """A process of `scaling`. Usage: FUNCTION CALLS; prints the rows and seconds of the last call.
 
-FUNCTION is one of lagrules' or a peer below, and CALLS is a JSON list of paths with options. Peers get our reading of a
-file of readings for nothing, and import their libraries late, so that each process holds only its own.
+FUNCTION is one of lagrules' or a peer below, and CALLS is a JSON list of paths with options. Peers import their
+libraries late, so that each process holds only its own.
 """
 
 import json
@@ -11,18 +11,16 @@ from functools import partial
 from pathlib import Path
 
 import lagrules
-from benchmarks.timing import measure
+from benchmarks.timing import once
 from lagrules.models.thresholds import least_count
-
-once = partial(measure, repeats=1, warm_up=False)
 
 
 def ours(function, path, **options):
     return once(lambda: len(getattr(lagrules, function)(path, **options)))
 
 
-def boosting(path, cuts, max_lag, train_until=None):
-    """Fitting one state of each sensor at one horizon; for a backtest, also scoring it."""
+def boosting(path, cuts, train_until=None, **_):
+    """Fitting the lowest state of each sensor at one horizon, and for a backtest scoring it. Reading is not timed."""
     from benchmarks.forecasts import Boosting
     from lagrules.files.loading import load
 
@@ -37,7 +35,7 @@ def afem(path, cuts, min_support):
     from benchmarks import episodes
     from lagrules.files.loading import load
 
-    return episodes.afem(load(path, cuts=cuts).events, min_support, threads=2)
+    return episodes.afem(load(path, cuts=cuts).events, min_support, threads=2, whole=True)
 
 
 def pyfim(path, min_support):

@@ -9,7 +9,7 @@ from functools import partial
 import polars as pl
 
 import lagrules
-from benchmarks.timing import Timing, data_folder, measure, print_comparison
+from benchmarks.timing import Timing, data_folder, once, print_comparison
 from lagrules.demo.freeway import TICKS_A_DAY, Freeway
 from lagrules.files.loading import load
 from lagrules.mining.methods import summary_for
@@ -52,9 +52,9 @@ def compare(start, advance, first):
     running, refreshes, afresh = start(first - 1), [], []
     advance(running, first - 1)
     for tick in range(first, first + RUN_TICKS):
-        refreshes.append(measure(partial(advance, running, tick), repeats=1, warm_up=False))
+        refreshes.append(once(partial(advance, running, tick)))
         if (tick - first) % AFRESH_EVERY == 0:
-            afresh.append(measure(partial(advance, start(tick), tick), repeats=1, warm_up=False))
+            afresh.append(once(partial(advance, start(tick), tick)))
     return mean(refreshes), mean(afresh)
 
 

@@ -34,9 +34,12 @@ def jobs_in(folder: Path, seed: int) -> dict[str, dict[str, Job]]:
         stream.write(path := folder / f"{size}.csv", seed)
         on_file, cuts = partial(Job, str(path)), {"cuts": stream.cuts}
         for feature, options in ways_to_mine(stream).items():
-            jobs[feature][size] = on_file(cuts | options, "mine", "mine", "boosting" if feature == "mine" else None)
-        split = {"train_until": stream.time_of(int(0.7 * stream.ticks)).isoformat(), "max_lag": stream.lags}
-        jobs["backtest"][size] = on_file(cuts | split, "backtest", "backtest", "boosting")
+            jobs[feature][size] = on_file(cuts | options, "mine", "mine")
+        labels = [f"state{state}" for state in range(stream.states)]
+        lowest = cuts | {"labels": labels, "targets": labels[:1], "max_lag": stream.lags}
+        jobs["mine --targets"][size] = on_file(lowest, "mine", "mine", "boosting")
+        split = {"train_until": stream.time_of(int(0.7 * stream.ticks)).isoformat()}
+        jobs["backtest --targets"][size] = on_file(lowest | split, "backtest", "backtest", "boosting")
         report = {"report": str(folder / "report.html"), "max_lag": stream.lags}
         jobs["mine --report"][size] = on_file(cuts | report, command="mine")
         if size != "10x lags":

@@ -30,6 +30,10 @@ def measure(call: Callable[[], Any], repeats: int = 3, warm_up: bool = True) -> 
     return min(timings, key=lambda timing: timing.seconds)
 
 
+def once(call: Callable[[], Any]) -> Timing:
+    return measure(call, repeats=1, warm_up=False)
+
+
 def measure_command(command: Sequence[str | Path], output: str | Path = os.devnull) -> Timing:
     """One run of a program, with its peak resident memory. Its standard output goes to the file `output`."""
     start, peak = time.perf_counter(), 0

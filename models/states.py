@@ -55,7 +55,7 @@ class StateOptions(Options):
     @cached_property
     def missing_numbers(self) -> frozenset[float]:
         """The numbers among `missing`, also those given as text, as the command line gives them."""
-        return frozenset(number for number in map(_number, self.missing) if number is not None)
+        return frozenset(number for number in map(finite_number, self.missing) if number is not None)
 
     def state_of(self, text: str) -> str | None:
         """The state that a ready-made text stands for, or None if it says that there is no reading.
@@ -65,7 +65,7 @@ class StateOptions(Options):
         ['wet', 'dry', None, None, None]
         """
         text = unicodedata.normalize("NFC", text.strip())
-        if not text or text in self.missing or (self.missing_numbers and _number(text) in self.missing_numbers):
+        if not text or text in self.missing or (self.missing_numbers and finite_number(text) in self.missing_numbers):
             return None
         return self._name_of.get(text, text)
 
@@ -92,8 +92,8 @@ class StateOptions(Options):
         return self
 
 
-def _number(value: float | str) -> float | None:
+def finite_number(value: float | str) -> float | None:
     try:
         return number if isfinite(number := float(value)) else None
-    except ValueError:
+    except (ValueError, OverflowError):
         return None

@@ -67,7 +67,7 @@ class FlowReader:
                 lines = pl.Series(block.decode("utf-8-sig").splitlines(), dtype=pl.String).str.strip_chars()
                 lines = lines.filter(lines != "")
                 transactions += len(lines)
-                yield _untimed(lines.cast(self._text).to_frame(ITEMS)), False
+                yield _untimed(lines.to_frame(ITEMS)), False
         if not transactions:
             raise InputError(f"{path} is empty")
 

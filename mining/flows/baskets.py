@@ -62,7 +62,9 @@ def _one_a_field(values: pl.DataFrame, rows: int) -> tuple[Items, Items, _Vocabu
 def _split(values: pl.DataFrame) -> tuple[Items, Items, _Vocabularies]:
     """The same where one field has any number of ready-made items, which may repeat those of the others."""
     others = [f"{field}=" + pl.nth(i).cast(pl.String) for i, field in enumerate(values.columns) if field != ITEMS]
-    lists = values[ITEMS].cast(pl.String).fill_null("").str.extract_all(r"\S+")
+    # Splitting at a plain space is several times as fast as extracting what is not one.
+    text = values[ITEMS].str.replace_all(r"\s{2,}|[^\S ]", " ")
+    lists = text.replace("", None).str.split(" ").fill_null([])
     if others:
         lists = values.select(pl.concat_list(lists, *others).list.drop_nulls()).to_series()
     sizes = lists.list.len().to_numpy()

@@ -90,12 +90,17 @@ def read_durations(cells: pl.Series, unit_ms: int) -> pl.Series:
 def item_values(
     columns: Mapping[str, pl.Series], options: FlowOptions, dtype: pl.DataType, decimal_comma: bool = False
 ) -> pl.DataFrame:
-    """Each field as text of type `dtype`, written one way, with addresses rolled up to their prefixes."""
+    """Each field as text, written one way, with addresses rolled up to their prefixes.
+
+    All but ready-made items get the type `dtype`.
+    """
 
     def written(field: str) -> pl.Series:
         cells = columns[field]
         if cells.dtype in (pl.List, pl.Array):
             cells = cells.cast(pl.List(pl.String)).list.eval(pl.element().str.replace_all(r"\s", "_")).list.join(" ")
+        if field == ITEMS:  # Whole lists of items seldom repeat, so categories would only cost time.
+            return _trimmed(cells.cast(pl.String)).alias(field)
         codes, distinct = coded(cells.cast(pl.String))
         text = _standard(field, distinct, options, decimal_comma)
         return text.extend_constant(None, 1).cast(dtype)[codes].alias(field)
@@ -104,10 +109,12 @@ def item_values(
     return pl.DataFrame(list(spread(written, list(columns), None if large else 1)))
 
 
+def _trimmed(text: pl.Series) -> pl.Series:
+    return text.str.normalize("NFKC").str.strip_chars()
+
+
 def _standard(field: str, text: pl.Series, options: FlowOptions, decimal_comma: bool) -> pl.Series:
-    text = text.str.normalize("NFKC").str.strip_chars()
-    if field == ITEMS:
-        return text
+    text = _trimmed(text)
     if field in _PORTS:
         # Without a decimal comma, or beside 443.000, 53.000 is port 53 to three decimals.
         dot_groups = decimal_comma and not text.str.contains(r"^[0-9]{3,}\.").any()
