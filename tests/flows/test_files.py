@@ -201,6 +201,6 @@ def test_items_part_at_any_run_of_white_space(tmp_path):
     rows = ["a b", " a  b ", "a\tb", "a \t b", "a\u2003b"]
     (path := tmp_path / "baskets.dat").write_text("\n".join(rows), encoding="utf-8")
     for data in path, pl.DataFrame({"items": [*rows, "c", " ", None]}):
-        found = lagrules.frequent_itemsets(data, min_support=0.1, maximal=False)
+        found = frequent_itemsets(data, min_support=0.1, maximal=False)
         assert {item for itemset in found["itemset"] for item in itemset} <= {"a", "b", "c"}
         assert found.filter(pl.col("itemset").list.len() == 2)["count"].to_list() == [5]
