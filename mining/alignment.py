@@ -1,6 +1,6 @@
 """Readings to events. Files and the synchronizer both come through here, so they cannot disagree."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,7 +35,9 @@ def first_values(readings: Readings) -> Verdicts:
 
 def align(readings: Readings, settings: Settings) -> Events:
     """The events of `readings`: within a tick numbers are averaged and then classed, and of states the latest wins."""
-    readings = readings[first_values(readings).kept]
+    # The cells of a wide file come tick by tick, each on its own, so there is nothing to bring together.
+    if not _rising(settings.grid.tick_of(readings.time_ms), readings.sensor, strictly=True):
+        readings = readings[first_values(readings).kept]
     if (blank := readings.blank).any():
         readings = readings[~blank]
     if not len(readings):
@@ -56,10 +58,14 @@ def align(readings: Readings, settings: Settings) -> Events:
 def _by_sensor_and_time(readings: Readings) -> NDArray[np.intp]:
     # Most input is already in order of time for each sensor, and a radix sort on the sensor alone finishes the job.
     order = np.argsort(readings.sensor.astype(np.uint16), kind="stable")
-    sensor, time_ms = readings.sensor[order], readings.time_ms[order]
-    if ((sensor[1:] > sensor[:-1]) | ((sensor[1:] == sensor[:-1]) & (time_ms[1:] >= time_ms[:-1]))).all():
+    if _rising(readings.sensor[order], readings.time_ms[order], strictly=False):
         return order
     return np.lexsort((readings.time_ms, readings.sensor))
+
+
+def _rising(major: NDArray[Any], minor: NDArray[Any], *, strictly: bool) -> bool:
+    onward = minor[1:] > minor[:-1] if strictly else minor[1:] >= minor[:-1]
+    return bool(((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & onward)).all())
 
 
 def _run_starts(sensor: NDArray[np.int32], when: NDArray[np.int64]) -> NDArray[np.bool_]:

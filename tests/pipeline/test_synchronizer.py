@@ -187,6 +187,16 @@ def test_measures_combine_and_take_their_names():
     assert align(readings(settings, rows), settings).rows() == [{"a": "jammed", "b": "high/high"}, {"b": "low/low"}]
 
 
+@given(st.lists(st.tuples(st.integers(0, 14), st.sampled_from("ab")), unique=True), st.booleans(), st.randoms())
+def test_events_are_the_same_in_any_order_of_readings(cells, of_states, random):
+    settings = group(states={}) if of_states else group()
+    choices = ["x", "y", None] if of_states else [30, 50, 70, None]
+    rows = [(sensor, minute, random.choice(choices)) for minute, sensor in sorted(cells)]
+    orders = rows, sorted(rows, key=lambda row: (row[1] // 5, row[0])), rows[::-1]
+    found = [align(readings(settings, order), settings) for order in orders]
+    assert len({(str(events.rows()), *events.ticks) for events in found}) == 1
+
+
 def naive(batches, per_tick, grace, of_states):
     """The rules of alignment, one reading at a time."""
     values, reasons, open_at = {}, [], -100
