@@ -132,8 +132,7 @@ class GroupMiner:
         ]
 
     def _tail(self, parts: Sequence[Events]) -> Events:
-        events = Events.concat(parts)
-        return events.between(events.ticks[-1] - self.recent_ticks + 1, events.ticks[-1])
+        return Events.concat(parts).latest(self.recent_ticks)
 
     def _event_records(self, events: Events) -> list[Output]:
         return [

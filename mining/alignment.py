@@ -36,7 +36,7 @@ def first_values(readings: Readings) -> Verdicts:
 def align(readings: Readings, settings: Settings) -> Events:
     """The events of `readings`: within a tick numbers are averaged and then classed, and of states the latest wins."""
     # The cells of a wide file come tick by tick, each on its own, so there is nothing to bring together.
-    if not _rising(settings.grid.tick_of(readings.time_ms), readings.sensor, strictly=True):
+    if not rising(settings.grid.tick_of(readings.time_ms), readings.sensor, strictly=True):
         readings = readings[first_values(readings).kept]
     if (blank := readings.blank).any():
         readings = readings[~blank]
@@ -58,12 +58,13 @@ def align(readings: Readings, settings: Settings) -> Events:
 def _by_sensor_and_time(readings: Readings) -> NDArray[np.intp]:
     # Most input is already in order of time for each sensor, and a radix sort on the sensor alone finishes the job.
     order = np.argsort(readings.sensor.astype(np.uint16), kind="stable")
-    if _rising(readings.sensor[order], readings.time_ms[order], strictly=False):
+    if rising(readings.sensor[order], readings.time_ms[order], strictly=False):
         return order
     return np.lexsort((readings.time_ms, readings.sensor))
 
 
-def _rising(major: NDArray[Any], minor: NDArray[Any], *, strictly: bool) -> bool:
+def rising(major: NDArray[Any], minor: NDArray[Any], *, strictly: bool) -> bool:
+    """Whether rows are in order of `major` and then `minor`; if `strictly`, with no two the same in both."""
     onward = minor[1:] > minor[:-1] if strictly else minor[1:] >= minor[:-1]
     return bool(((major[1:] > major[:-1]) | ((major[1:] == major[:-1]) & onward)).all())
 

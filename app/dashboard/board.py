@@ -135,8 +135,7 @@ class GroupBoard(Section):
         if self._arrived:
             ticks, codes = np.array(list(self._arrived)), np.array(list(self._arrived.values()), np.int16)
             parts.append(Events(self._group.sensors, tuple(self._code_of), ticks, codes))
-            first = ticks[-1] - (self._group.window_ticks or 0) + 1
-            parts = [Events.concat(parts).between(first, ticks[-1])]
+            parts = [Events.concat(parts).latest(self._group.window_ticks)]
         self._events, self._arrived = parts[0], {}
         return self._events
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from lagrules.files.parts import LANE
 from lagrules.files.series import QUALITY
-from lagrules.mining.alignment import first_values
+from lagrules.mining.alignment import first_values, rising
 from lagrules.mining.times import LARGEST_PLAIN_TIME
 from lagrules.models.errors import InputError
 from lagrules.models.grid import Grid
@@ -48,13 +48,11 @@ def once_each(readings: Readings, notes: list[str]) -> Readings:
 def _plainly_distinct(readings: Readings) -> bool:
     """Whether no sensor and time comes twice, as far as can be seen without sorting."""
     sensor, time_ms = readings.sensor, readings.time_ms
-    if ((sensor[1:] > sensor[:-1]) | ((sensor[1:] == sensor[:-1]) & (time_ms[1:] > time_ms[:-1]))).all():
+    if rising(sensor, time_ms, strictly=True) or rising(time_ms, sensor, strictly=True):
         return True
     if not (time_ms[1:] >= time_ms[:-1]).all():
         return False
     moved = time_ms[1:] != time_ms[:-1]
-    if (moved | (sensor[1:] > sensor[:-1])).all():
-        return True
     cells = (np.count_nonzero(moved) + 1) * len(readings.sensors)
     if cells > 16 * len(readings):
         return False
