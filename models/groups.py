@@ -48,6 +48,11 @@ class Group(Settings, SourceOptions):
             sensors.setdefault(self.topic_of(sensor), []).append(sensor)
         return sensors
 
+    @cached_property
+    def borrowed(self) -> frozenset[str]:
+        """The sensors that it holds only as neighbours. Another group of its network speaks for them."""
+        return frozenset()
+
     @property
     def paths(self) -> dict[str, str]:
         """Where a reading has each thing that is read of it."""
@@ -93,10 +98,10 @@ class Group(Settings, SourceOptions):
 
     @model_validator(mode="after")
     def _check_group(self) -> Self:
-        for sensor in self.sensors:
-            if isinstance(self.topic, dict) and sensor not in self.topic:
-                raise ValueError(f"topic: the table has no topic for sensor {sensor!r}")
-            if not re.fullmatch(TOPIC_PATTERN, topic := self.topic_of(sensor)):
+        if isinstance(self.topic, dict) and (without := set(self.sensors) - set(self.topic)):
+            raise ValueError(f"topic: the table has no topic for sensor {min(without)!r}")
+        for topic in dict.fromkeys(map(self.topic_of, self.sensors)):
+            if not re.fullmatch(TOPIC_PATTERN, topic):
                 raise ValueError(
                     f"topic: Kafka does not accept the name {topic!r} (only letters, digits, '.', '_' and '-'); "
                     "give topic as a table from sensor to topic"

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
-from typing import Any, Self, get_args
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, StringConstraints, ValidationError
 from pydantic_core import ErrorDetails
 
 from lagrules.models.errors import ConfigError
+
+Name = Annotated[str, StringConstraints(pattern=r"^[\w.-]{1,100}$")]
 
 
 class Options(BaseModel):
