@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, Self, TypeVar
 
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from lagrules.models.groups import Group
 from lagrules.models.options import Name
@@ -26,7 +26,7 @@ class Member(Group):
 
     network: str
     own: tuple[str, ...]
-    shared_topics: frozenset[str] = Field(frozenset(), exclude=True)
+    shared_topics: frozenset[str] = frozenset()
     """Of a table of topics. The other sensors on one may all be in other groups."""
 
     def shares_topic(self, sensor: str) -> bool:
@@ -83,7 +83,10 @@ class Network(Group):
 
         held = set(sensors)
         if self.adjacency:
-            yield "adjacency", {each: tuple(filter(held.__contains__, self.adjacency.get(each, ()))) for each in sensors}
+            yield (
+                "adjacency",
+                {each: tuple(filter(held.__contains__, self.adjacency.get(each, ()))) for each in sensors},
+            )
         if self.positions:
             yield "positions", of_these(self.positions)
         if self.precursor_sensors:
