@@ -1,7 +1,7 @@
 """What must exist in Kafka before a configuration can run."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from lagrules.agents.jobs.job import Decoder
@@ -17,13 +17,12 @@ _EXPIRY_SECONDS = 2
 
 
 def set_up(
-    cluster: Cluster, config: Config, *, rebuilding: str | None = None, as_worker: bool = False
+    cluster: Cluster, config: Config, *, rebuilding: Collection[str] = (), as_worker: bool = False
 ) -> dict[str, Placement]:
     """Create the missing topics, and give each job its partition. A job that is being rebuilt may be a new one."""
     partitions = ensure_topics(cluster, config if as_worker else None)
     placements = read_placements(cluster)
-    if rebuilding in placements:
-        placements[rebuilding] = replace(placements[rebuilding], sensors=())
+    placements |= {name: replace(placements[name], sensors=()) for name in rebuilding if name in placements}
     refuse_another_deployment(cluster, config, placements)
     ensure_sources(cluster, config.source_topics)
     return place(cluster, decoders_of(config), partitions)

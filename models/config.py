@@ -83,9 +83,13 @@ class Config(Connections):
         return {**self.groups, **self.flows}
 
     @property
+    def _written(self) -> dict[str, Group | FlowSection]:
+        return {**self.wholes, **self.flows}
+
+    @property
     def digest(self) -> str:
         """Equal for workers that would do the same with the same records."""
-        jobs = {name: job.model_dump(mode="json") for name, job in {**self.wholes, **self.flows}.items()}
+        jobs = {name: job.model_dump(mode="json") for name, job in self._written.items()}
         return blake2b(json.dumps([jobs, self.kafka.format], sort_keys=True).encode(), digest_size=8).hexdigest()
 
     @property
@@ -133,7 +137,7 @@ class Config(Connections):
 
     @model_validator(mode="after")
     def _check_formats(self) -> Self:
-        for name, job in {**self.wholes, **self.flows}.items():
+        for name, job in self._written.items():
             if job.format in ("avro", "protobuf") and not self.schema_registry:
                 raise ValueError(f"{self._section(name)}.format: {job.format} needs a [schema_registry] with its url")
         for name, group in self.groups.items():

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-GROUP_SIZE = 500
-"""A group's own sensors, unless `init` is told otherwise."""
+GROUP_SIZE = 200
+"""Each group adds a fixed cost to a tick, and one much wider than this keeps less history for its forecasts."""
 
 _Links = Sequence[Sequence[int]]
 

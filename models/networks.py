@@ -11,6 +11,7 @@ from typing import Any, Self, TypeVar
 
 from pydantic import model_validator
 
+from lagrules.models.errors import ConfigError
 from lagrules.models.groups import Group
 from lagrules.models.options import Name
 from lagrules.models.settings import MAX_SENSORS
@@ -53,13 +54,13 @@ class Network(Group):
                 continue
             sensors = tuple(sorted(self._seen_from(own, places), key=places.__getitem__))
             if len(sensors) > MAX_SENSORS:
-                raise ValueError(
+                raise ConfigError(
                     f"networks.{name}.groups.{key}: with their neighbours these are {len(sensors):,} sensors, and a "
                     f"group holds {MAX_SENSORS:,}; divide it, or lower neighbours"
                 )
             values = Group.given_in(self) | dict(self._narrowed(sensors, strangers))
             if self.precursor_sensors and not values["precursor_sensors"]:
-                raise ValueError(f"networks.{name}.precursor_sensors: none is within reach of group {key}")
+                raise ConfigError(f"networks.{name}.precursor_sensors: none is within reach of group {key}")
             values |= {"network": name, "own": own, "sensors": sensors, "successor_sensors": wanted}
             # The whole has been checked, and checking each part again would double the time to load a file.
             members[f"{name}-{key}"] = Member.model_construct(**values)
@@ -126,4 +127,6 @@ class Network(Group):
         for key, sensors in named.items():
             if unknown := set(sensors) - known:
                 raise ValueError(f"{key}: {min(unknown)!r} is in none of the groups")
+        if self.all and self.max_successor_items != 1:
+            raise ValueError("all needs max_successor_items = 1, since a longer successor may lie in two groups")
         return self

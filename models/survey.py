@@ -1,6 +1,6 @@
 """What a survey finds on a road. Times and lengths are in ticks, and each list has its weightiest entry first."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal, NamedTuple
 
 SurveyTable = Literal["bottlenecks", "doubtful", "unexpected"]
@@ -61,3 +61,11 @@ class Survey(NamedTuple):
     unexpected: Sequence[Unexpected]
     notes: Sequence[str]
     """What was taken for a queue, which way queues run, and what could not be told."""
+
+    def without(self, sensors: Collection[str]) -> "Survey":
+        return Survey(
+            [each for each in self.bottlenecks if each.sensor not in sensors],
+            [each for each in self.doubts if each.sensor not in sensors],
+            [each for each in self.unexpected if each.sensor not in sensors],
+            self.notes,
+        )

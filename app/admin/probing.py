@@ -32,6 +32,9 @@ from lagrules.models.wording import counted, listed
 _FIRST_RECORDS = 200
 _READINGS = 300_000
 """Enough for cuts to have seen a day or more of a corridor."""
+_READINGS_A_SENSOR = 10
+"""Enough to tell how often the sensors of a large network report."""
+_MOST_READINGS = 4_000_000
 _SENDER = "record key"
 _OPTIONAL = ("sensor", "lane", "quality")
 """Fields that a worker looks for only if they are named."""
@@ -45,9 +48,9 @@ class Feed(NamedTuple):
 
     def check(self, config: Config) -> None:
         """Refuse a draft by which a worker would not read the sample. It guesses less than the file reader does."""
-        (decoder,) = decoders_of(config).values()
+        shares = [(each, each.select(each.topics[0], self.sample)) for each in decoders_of(config).values()]
+        decoder, own = max(shares, key=lambda share: len(share[1]))
         topic = decoder.topics[0]
-        own = decoder.select(topic, self.sample)
         _, rejections = decoder.decode(own, [(topic, len(own))], now_ms())
         if 2 * len(rejections) > len(own):
             detail = rejections[-1].detail
@@ -72,16 +75,21 @@ def probe(servers: Connections, topic: str, records: str | None, options: Mappin
     paths = fields_of(sound, path)
     parser = Parser(format, registry, (), batched=bool(path))
     split = Splitter(parser, path, paths, paths).split if path else lambda whole: whole
-    sample = _newest(cluster, sensor_of, _READINGS * len(first) // max(len(split(first)), 1))
-    rows = split(sample)
-    documents, columns = Documents(rows.documents or parser.parse(rows.values)), column_names(paths)
+    columns, name = column_names(paths), f"topic {topic}"
     # An option may name a field by its path.
     options = {key: _as_column(key, value, columns) for key, value in options.items()}
-
-    name = f"topic {topic}"
-    frame = pl.DataFrame([_cells(column, documents.column(each, required=False)) for column, each in columns.items()])
-    senders = pl.Series(_SENDER, list(map(_as_name, rows.keys)), pl.String)
-    table, plan = _planned(Table(name, frame), senders, "{sensor}" in topic, options)
+    wanted, readings_a_record = _READINGS, max(len(split(first)), 1) / len(first)
+    while True:
+        sample = _newest(cluster, sensor_of, int(wanted / readings_a_record))
+        rows = split(sample)
+        documents = Documents(rows.documents or parser.parse(rows.values))
+        frame = pl.DataFrame([_cells(key, documents.column(each, required=False)) for key, each in columns.items()])
+        senders = pl.Series(_SENDER, list(map(_as_name, rows.keys)), pl.String)
+        table, plan = _planned(Table(name, frame), senders, "{sensor}" in topic, options)
+        needed = min(_READINGS_A_SENSOR * table.frame[plan.sensor[0]].n_unique(), _MOST_READINGS)
+        if needed <= wanted or 2 * len(rows) < wanted:
+            break
+        wanted = needed
     fields = {key: columns[column] for key, column in _roles(plan) if column != _SENDER}
     loaded = load_table(table, **{**options, "sensor_column": plan.sensor})
     source: dict[str, Any] = {"topic": topic, "format": format != servers.kafka.format and format, "records": path}

@@ -39,7 +39,7 @@ class ReadingProducer:
 
     def send(self, group_name: str, readings: Readings) -> None:
         """Produce `readings` in their order, keyed by sensor."""
-        self.send_records(_records(self._config.groups[group_name], readings))
+        self.send_records(_records(self._config.group(group_name), readings))
 
     def send_records(
         self, records: pl.DataFrame, speed: float | None = None, advance: Callable[[int], object] = lambda count: None
@@ -59,7 +59,7 @@ class ReadingProducer:
 
 def records_of(config: Config, readings: Mapping[str, Readings]) -> pl.DataFrame:
     """The records for several groups, in order of time. Groups that share a sensor's topic share its records."""
-    records = pl.concat([_records(config.groups[name], own) for name, own in readings.items()], how="diagonal")
+    records = pl.concat([_records(config.group(name), own) for name, own in readings.items()], how="diagonal")
     if len(readings) > 1:
         records = records.group_by(ROUTE, maintain_order=True).agg(pl.all().drop_nulls().first())
     return records.sort("@time_ms", maintain_order=True)

@@ -1,5 +1,6 @@
 """Giving a group history from files, and starting it afresh."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from hashlib import blake2b
 
@@ -37,15 +38,19 @@ def seed(config: Config, histories: dict[str, Readings]) -> None:
         claim(cluster, {name: _send(cluster, name, placements[name], batches, histories[name])})
 
 
-def rebuild(config: Config, name: str, history: Readings | None) -> None:
-    """Void a group's state. Its owner then takes `history`, if any, and all that the producers' topics retain."""
+def rebuild(config: Config, names: Collection[str], histories: Iterable[tuple[str, Readings]] = ()) -> None:
+    """Void the state of jobs. Their owners then take `histories`, and all that the producers' topics retain."""
     cluster = Cluster(config.kafka)
-    old = set_up(cluster, config, rebuilding=name)[name]
-    new = replace(old, generation=old.generation + 1, origin=_end(cluster, old), ledger={}, seeds=())
+    placements = set_up(cluster, config, rebuilding=names)
+    new = {
+        name: replace(old, generation=old.generation + 1, origin=_end(cluster, old), ledger={}, seeds=())
+        for name, old in placements.items()
+        if name in names
+    }
     # The seed goes first, so that it lies before any live reading of the new generation.
-    if history is not None:
-        new = _send(cluster, name, new, _seed_batches(config, name, new, history), history)
-    claim(cluster, {name: new})
+    for name, history in histories:
+        new[name] = _send(cluster, name, new[name], _seed_batches(config, name, new[name], history), history)
+    claim(cluster, new)
 
 
 def _is_new(

@@ -30,7 +30,7 @@ from lagrules.models.wording import listed
 
 _SAMPLE = 200
 _LARGEST_SAMPLE = 20_000
-_LARGEST_SAMPLE_BYTES = 16 << 20
+_LARGEST_SAMPLE_BYTES = 64 << 20
 
 
 class Finding(NamedTuple):
@@ -84,9 +84,9 @@ def sample_topics(config: Config) -> tuple[list[Finding], list[str]]:
 def _samples(cluster: Cluster, config: Config) -> dict[str, Records]:
     """The newest records of each topic that exists. One that many sensors share gives more, to show them all."""
     topics, sensors = cluster.topics(config.source_topics), Counter[str]()
-    for group in config.groups.values():
+    for group in config.wholes.values():
         sensors.update({topic: len(own) for topic, own in group.sensors_by_topic.items()})
-    sizes = {topic: min(max(_SAMPLE, 4 * sensors[topic]), _LARGEST_SAMPLE) for topic in topics}
+    sizes = {topic: max(_SAMPLE, min(4 * sensors[topic], _LARGEST_SAMPLE), 2 * sensors[topic]) for topic in topics}
     batched = {topic for group in config.groups.values() if group.records for topic in group.topics}
     sizes |= dict.fromkeys(batched & topics.keys(), _SAMPLE)
     starts = {where: max(end - sizes[where[0]], 0) for where, end in cluster.ends(partitions_of(topics)).items()}

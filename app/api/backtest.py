@@ -52,9 +52,7 @@ def run(
     of_group = {}
     if (config := options.get("config")) is not None:
         options["config"] = config = config if isinstance(config, Config) else Config.load(config)
-        of_group = AlertOptions.given_in(
-            config.groups[config.group_name(options.get("group"))].alerts or AlertOptions()
-        )
+        of_group = AlertOptions.given_in(config.group(options.get("group")).alerts or AlertOptions())
     alert_options = AlertOptions.parse({**of_group, **alerts}, "alerts")
     loaded = load(data, fit_before=lambda draft: int(draft.grid.start_ms(_split(train_until, draft))), **options)
     grid, split = loaded.settings.grid, _split(train_until, loaded.settings)

@@ -1,7 +1,8 @@
 """Rules and episodes from files and frames. What was read and left out is logged to "lagrules", at level INFO."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import chain
 from typing import Any, Unpack
 
 import polars as pl
@@ -9,8 +10,10 @@ import polars as pl
 from lagrules.api.keywords import FileKeywords, MineKeywords
 from lagrules.api.signatures import with_keywords
 from lagrules.files.loading import Data, Loaded, load
+from lagrules.files.networks import of_members
 from lagrules.files.saved import save_rules
 from lagrules.mining import exact
+from lagrules.mining.align.alignment import align
 from lagrules.mining.methods import summary_for
 from lagrules.mining.rules.frames import rule_frame
 from lagrules.mining.summary import Mined
@@ -34,11 +37,11 @@ def mine(data: Data, *, save: str | os.PathLike[str] | None = None, **options: U
     ('When ramp is busy, road is jam 2 ticks later', 5, 1.0)
     """
     loaded = _load(data, options)
-    result, grid = mined(loaded), loaded.settings.grid
+    result = mined(loaded)
     log(*doubts_in_words(result.doubts))
     if result.misses:
         log("No rule between sensors beats chance; lagrules.nearest_misses gives those that came nearest")
-    frame = pl.concat([rule_frame(rules, grid) for rules in result.rules], rechunk=False)
+    frame = pl.concat(frames_of(result, loaded), rechunk=False)
     if save:
         save_rules(save, frame, loaded, bool(options.get("trends")))
     return frame
@@ -70,14 +73,42 @@ def frequent_episodes(
 
 
 def mined(loaded: Loaded) -> Mined:
-    """What a worker would find after the same readings."""
-    return mined_from(loaded.events, loaded.settings)
+    """What the workers would find after the same readings."""
+    return _mined_in_groups(loaded) if loaded.members else mined_from(loaded.events, loaded.settings)
+
+
+def frames_of(result: Mined, loaded: Loaded) -> Iterator[pl.DataFrame]:
+    """A network's blocks are each in order, and become one list."""
+    frames = (rule_frame(rules, loaded.settings.grid) for rules in result.rules)
+    if not loaded.members or loaded.settings.all:
+        yield from frames
+    else:
+        best_first = pl.concat(frames, how="diagonal_relaxed").sort("score", "id", descending=[True, False])
+        yield best_first[: loaded.settings.top]
 
 
 def mined_from(events: Events, settings: Settings) -> Mined:
     summary = summary_for(uncut(settings))
     summary.update(events)
     return ranked(summary.snapshot()(), doubts_at_the_end(events, settings), len(events.sensors), settings)
+
+
+def _mined_in_groups(loaded: Loaded) -> Mined:
+    groups = loaded.members
+    found = {
+        name: mined_from(align(own, groups[name]), groups[name])
+        for name, own in of_members(loaded.readings, groups)
+        if not own.blank.all()
+    }
+    arrivals = [rule for each in found.values() for rule in each.arrivals]
+    has_rules = any(each.states for each in found.values()) or any(rule.leaders for rule in arrivals)
+    misses = [each.misses for each in found.values() if each.misses and not has_rules]
+    return Mined(
+        chain.from_iterable(each.rules for each in found.values()),
+        arrivals,
+        misses=min(misses, key=lambda nearest: nearest.figures["p_value"][0], default=None),
+        doubts=[each for name in found for each in found[name].doubts if each.sensor not in groups[name].borrowed],
+    )
 
 
 def _load(data: Data, options: Mapping[str, Any]) -> Loaded:

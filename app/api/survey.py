@@ -26,5 +26,5 @@ def survey(data: Data, **options: Unpack[MineKeywords]) -> SurveyFrames:
 def surveyed(loaded: Loaded) -> Survey:
     """With the arrival rules that are selected by default, whichever rules a configuration asks for."""
     settings = loaded.settings.model_copy(update={"all": False, "kind": "arrivals", "method": "exact", "top": None})
-    loaded = replace(loaded, settings=settings)
-    return survey_of(loaded.windowed, mined(loaded), settings, loaded.silent)
+    loaded = replace(loaded, settings=settings, members={})
+    return survey_of(loaded.windowed, mined(loaded), settings, loaded.silent).without(loaded.borrowed)

@@ -7,15 +7,17 @@ import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lagrules.files.loading import Loaded
 from lagrules.mining.rules.restrictions import check_names
 from lagrules.models.config import Config, Connections
+from lagrules.models.dividing import GROUP_SIZE, divide
 from lagrules.models.errors import InputError
 from lagrules.models.groups import Group
 from lagrules.models.layout import Layout
-from lagrules.models.settings import Settings
+from lagrules.models.networks import NEIGHBOURS
+from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.spans import DAY_MS
 from lagrules.notes import printable
 
@@ -28,11 +30,45 @@ _OF_SOURCE = {
     "records": "The list of readings in each record.",
     "fields": "Where a reading has each thing. Without sensor, its topic or its record's key names it.",
 }
-_OF_KAFKA = {"prefix": "The consumer group, and the start of the names of the topics that lagrules writes."}
+_OF_KAFKA = {
+    "prefix": "The consumer group, and the start of the names of the topics that lagrules writes.",
+    "partitions": "The most workers that can mine. It is fixed once the topics exist.",
+}
+_OF_GROUPS = (
+    "Each group's own sensors{order}. A group also reads their neighbours in other groups.",
+    "Add a new sensor to one of these lists. A sensor that is moved leaves its history behind.",
+)
+_PARTITIONS, _SENSORS_FOR_THOSE = 8, 20_000
+"""A worker can carry several partitions of this size, so that they can be dealt evenly."""
+
+
+class Road(NamedTuple):
+    """A network, or without `groups` a single group."""
+
+    name: str
+    groups: Mapping[str, Sequence[str]]
+
+
+def road_of(name: str, settings: Settings, size: int | None, notes: list[str]) -> Road:
+    """Without a `size`, sensors stay together if they are few, or if their order is unknown and they fit a group."""
+    sensors, positions = settings.sensors, settings.positions
+    basis = "adjacency" if settings.adjacency else None if settings.neighbours is None else "their order"
+    if not basis and len(positions) == len(sensors):
+        sensors, basis = tuple(sorted(sensors, key=positions.__getitem__)), "their positions"
+    if len(sensors) <= (size or (2 * GROUP_SIZE if basis and not settings.all else MAX_SENSORS)):
+        return Road(name, {})
+    groups = divide(sensors, settings.adjacency, size or GROUP_SIZE)
+    notes.append(f"Divided {len(sensors):,} sensors into {len(groups):,} groups, by {basis or 'their order'}")
+    if not basis:
+        notes.append(
+            f"Rules will join only sensors up to {NEIGHBOURS} apart in that order; if it is not the road's, "
+            "give --adjacency, --positions or --sensors"
+        )
+    return Road(name, groups)
 
 
 def draft_for_files(
-    loaded: Loaded, group: str, servers: Connections, files: Sequence[str], options: Mapping[str, Any]
+    loaded: Loaded, group: Road, servers: Connections, files: Sequence[str], options: Mapping[str, Any]
 ) -> str:
     layout = [word for name in Layout.model_fields if name in options for word in _flags(name, options[name])]
     steps = [
@@ -40,16 +76,16 @@ def draft_for_files(
         "#   lagrules worker lagrules.toml",
         f"#   lagrules replay lagrules.toml {printable(shlex.join([*files, *layout]))}",
     ]
+    if len(loaded.settings.sensors) > _MOST_TOPICS:
+        about = "One topic for all these sensors, with the sensor in each record's key."
+        return _draft(steps, loaded, group, servers, {"topic": (about, "sensors")})
     topics, topic = topic_names(loaded.settings.sensors), "sensors.{sensor}"
-    if len(topics) > _MOST_TOPICS:
-        about, topic = "One topic for all these sensors, with the sensor in each record's key.", "sensors"
-        return _draft(steps, loaded, group, servers, {"topic": (about, topic)})
     is_plain = all(name == f"sensors.{sensor}" for sensor, name in topics.items())
     source = {"topic": ("The topic that each sensor produces to.", topic if is_plain else topics)}
     return _draft(steps, loaded, group, servers, source)
 
 
-def draft_for_topic(loaded: Loaded, group: str, servers: Connections, source: Mapping[str, Any]) -> str:
+def draft_for_topic(loaded: Loaded, group: Road, servers: Connections, source: Mapping[str, Any]) -> str:
     steps = [
         "# Put the sensors in road order. Then check the feed, start a worker, and see its rules:",
         "#   lagrules worker lagrules.toml --check",
@@ -59,7 +95,7 @@ def draft_for_topic(loaded: Loaded, group: str, servers: Connections, source: Ma
 
 
 def _draft(
-    steps: Sequence[str], loaded: Loaded, group: str, servers: Connections, source: Mapping[str, tuple[str, Any]]
+    steps: Sequence[str], loaded: Loaded, group: Road, servers: Connections, source: Mapping[str, tuple[str, Any]]
 ) -> str:
     """A configuration that has been checked as a worker would check it. `source` has keys, with a comment for each."""
     if not loaded.settings.grid.timed:
@@ -68,11 +104,13 @@ def _draft(
     lines = [*steps, "#   lagrules rules lagrules.toml"]
     given = servers.model_dump(mode="json", exclude_unset=True, exclude_none=True)
     given["kafka"] = {"brokers": servers.kafka.brokers, "prefix": servers.kafka.prefix} | given.get("kafka", {})
+    if (partitions := _PARTITIONS * -(-len(loaded.settings.sensors) // _SENSORS_FOR_THOSE)) > servers.kafka.partitions:
+        given["kafka"].setdefault("partitions", partitions)
     for section, keys in given.items():
         lines += ["", f"[{section}]"]
         for key, value in keys.items():
             lines += [*([f"# {_OF_KAFKA[key]}"] if key in _OF_KAFKA else []), f"{key} = {_toml(value)}"]
-    text = "\n".join([*lines, "", *_group(loaded, f"groups.{_key(group)}", source)]) + "\n"
+    text = "\n".join([*lines, "", *_group(loaded, group, source)]) + "\n"
     Config.parse(tomllib.loads(text))
     return text
 
@@ -117,9 +155,13 @@ def topic_names(sensors: Sequence[str]) -> dict[str, str]:
     return topics
 
 
-def _group(loaded: Loaded, section: str, source: Mapping[str, tuple[str, Any]]) -> Iterator[str]:
-    settings = loaded.settings
-    values = settings.model_dump(exclude_unset=True, exclude={"states"})
+def _group(loaded: Loaded, road: Road, source: Mapping[str, tuple[str, Any]]) -> Iterator[str]:
+    settings, section = loaded.settings, f"{'networks' if road.groups else 'groups'}.{_key(road.name)}"
+    values = settings.model_dump(exclude_unset=True, exclude={"states", "sensors"})
+    if not road.groups:
+        values["sensors"] = settings.sensors
+    elif not settings.adjacency:
+        values.setdefault("neighbours", NEIGHBOURS)
     values["window"] = values.get("window") or _window(loaded)
     if settings.missing:  # The command line gives -1 as text.
         values["missing"] = [
@@ -131,7 +173,7 @@ def _group(loaded: Loaded, section: str, source: Mapping[str, tuple[str, Any]]) 
         if isinstance(value, dict)
     }
     yield f"[{section}]"
-    for name in dict.fromkeys(["sensors", "step", "window", *values]):
+    for name in filter(values.__contains__, dict.fromkeys(["sensors", "step", "window", *values])):
         yield f"# {Settings.model_fields[name].description}"
         yield f"{name} = {_toml(values[name])}"
     for name, (about, value) in source.items():
@@ -143,12 +185,17 @@ def _group(loaded: Loaded, section: str, source: Mapping[str, tuple[str, Any]]) 
         if name not in values:
             shown = example or list(settings.combinations().values() or loaded.readings.states)[:1]
             yield from (f"# {Settings.model_fields[name].description}", f"# {name} = {_toml(shown)}")
+    # What a reader may want to change stands before the lists that name every sensor.
+    for measure, classes in settings.states.items():
+        yield from ("", f"# The classes of {printable(measure)}, from low to high. A value on a cut goes above it.")
+        yield from _table(f"{section}.states.{_key(measure)}", {"cuts": classes.cuts, "labels": classes.names})
+    if road.groups:
+        about = (line.format(order="" if settings.adjacency else ", in road order") for line in _OF_GROUPS)
+        yield from ("", *(f"# {line}" for line in about), *_table(f"{section}.groups", road.groups))
     for name, (comment, table) in tables.items():
         yield from ("", f"# {comment}", *_table(f"{section}.{name}", table))
     for measure, classes in settings.states.items():
         path = f"{section}.states.{_key(measure)}"
-        yield from ("", f"# The classes of {printable(measure)}, from low to high. A value on a cut goes above it.")
-        yield from _table(path, {"cuts": classes.cuts, "labels": classes.names})
         if classes.by_sensor:
             yield from ("", "# Cuts fitted to each sensor. Delete a line to use the cuts above.")
             yield from _table(f"{path}.by_sensor", classes.by_sensor)

@@ -6,8 +6,8 @@ not given. Each step appends what it guessed or left out to `notes`. What is kno
 """
 
 import os
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -25,12 +25,13 @@ from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import Events
 from lagrules.models.grid import Grid
 from lagrules.models.readings import Readings
-from lagrules.models.settings import Settings
+from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.spans import ROW, Span
 from lagrules.models.wording import counted, listed
 
 if TYPE_CHECKING:
     from lagrules.models.config import Config
+    from lagrules.models.networks import Member
 
 Data: TypeAlias = "Source | Sequence[Source]"
 FitBefore: TypeAlias = int | Callable[[Settings], int] | None
@@ -54,9 +55,15 @@ class Loaded:
     """The sensors that the files name, and that were left out for want of readings."""
     fitted: bool = False
     """Whether some cuts were fitted, so that other data would give the states another meaning."""
+    members: "Mapping[str, Member]" = field(default_factory=dict)
+    """The groups of a network, with the options that were laid over it."""
+    borrowed: frozenset[str] = frozenset()
+    """Where this is one group of a network, the sensors that are other groups'."""
 
     @cached_property
     def events(self) -> Events:
+        if len(self.readings.sensors) > MAX_SENSORS:
+            raise InputError(f"this takes {MAX_SENSORS:,} sensors at once; choose one of the network's with --group")
         return align(self.readings, self.settings)
 
     @property
@@ -71,12 +78,14 @@ def load(
     config: "str | os.PathLike[str] | Config | None" = None,
     group: str | None = None,
     fit_before: FitBefore = None,
+    any_size: bool = False,
     **options: Any,
 ) -> Loaded:
     """Read `data` for `options`, which are laid over those of a group of `config` if there is one.
 
     Cuts are fitted only to readings before `fit_before`: milliseconds since the epoch (a tick, without times), or a
-    function that gives them from settings that already have their step.
+    function that gives them from settings that already have their step. With `any_size`, there may be more sensors
+    than one group holds.
     """
     if config is not None:
         from lagrules.models.config import Config
@@ -84,13 +93,17 @@ def load(
         config = config if isinstance(config, Config) else Config.load(os.fspath(config))
     elif group is not None:
         raise ConfigError("--group needs --config")
-    request = Request.of(options, config.groups[config.group_name(group)] if config else None)
-    return _loaded(_tables(data, request), request, fit_before)
+    request = Request.of(options, config.group(group) if config else None, any_size)
+    loaded = _loaded(_tables(data, request), request, fit_before)
+    network = config.networks.get(name := config.group_name(group)) if config else None
+    if network and network.sensors == loaded.settings.sensors:
+        return replace(loaded, members=network.model_copy(update=Settings.given_in(loaded.settings)).members(name))
+    return replace(loaded, borrowed=request.group.borrowed) if request.group else loaded
 
 
 def load_groups(data: Data, config: "Config", **options: Any) -> dict[str, Loaded]:
-    """Read `data` once, for each group of `config` that has a sensor in it."""
-    requests = {name: Request.of(options, group) for name, group in config.groups.items()}
+    """Read `data` once, for each group or network of `config` that has a sensor in it."""
+    requests = {name: Request.of(options, group) for name, group in config.wholes.items()}
     if not requests:
         raise ConfigError("the configuration has no group of sensors")
     tables = _tables(data, next(iter(requests.values())))
@@ -108,7 +121,7 @@ def load_groups(data: Data, config: "Config", **options: Any) -> dict[str, Loade
 
 
 def load_table(table: Table, **options: Any) -> Loaded:
-    return _loaded([table], Request.of(options, None))
+    return _loaded([table], Request.of(options, None, any_size=True))
 
 
 def _tables(data: Data, request: Request) -> list[Table]:

@@ -3,7 +3,7 @@
 import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations, compress
+from itertools import combinations, compress, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,7 @@ def merge(plans: Sequence[Plan], read: Parts, request: Request, notes: list[str]
     if any(plan.sensor for plan in plans):
         found.sort(key=natural_order)
     stations = {sensor: station_of.get(name := sensor.partition(LANE)[0], name) for sensor in found}
-    sensors = _chosen(list(dict.fromkeys(stations.values())), request.options.sensors, notes)
+    sensors = _chosen(list(dict.fromkeys(stations.values())), request, notes)
     wanted = set(sensors)
     lanes = tuple(sensor for sensor in found if stations[sensor] in wanted)
     if all(stations[lane] == lane for lane in lanes):
@@ -72,7 +72,7 @@ def merge(plans: Sequence[Plan], read: Parts, request: Request, notes: list[str]
         _note_lookalikes([state for state in states if len(state) > 1], "states", notes)
         readings = replace(readings, measures=(), states=states)
     readings = _without_silent(readings, bool(request.options.sensors), read.rows, notes)
-    return Merged(readings, codes, tuple(sorted(set(sensors) - set(readings.sensors), key=sensors.index)))
+    return Merged(readings, codes, tuple(filterfalse(set(readings.sensors).__contains__, sensors)))
 
 
 def with_last_blanks(
@@ -141,17 +141,18 @@ def _overlap(a: Readings, b: Readings) -> bool:
     return bool(2 * (min(ends) - max(starts)) > max(ends) - min(starts))
 
 
-def _chosen(found: list[str], wanted: tuple[str, ...], notes: list[str]) -> tuple[str, ...]:
+def _chosen(found: list[str], request: Request, notes: list[str]) -> tuple[str, ...]:
+    wanted = request.options.sensors
     sensors = wanted or tuple(found)
     if wanted and set(wanted).isdisjoint(found):
         raise AbsentError(f"the data has none of the sensors {listed(wanted)}; it has {listed(found) or 'none'}")
     _note_lookalikes(sensors, "sensors", notes)
     if others := sorted(set(found) - set(sensors), key=natural_order):
         notes.append(f"Left out {counted(len(others), 'sensor')} not asked for: {listed(others)}")
-    if len(sensors) > MAX_SENSORS:
+    if len(sensors) > MAX_SENSORS and not request.any_size:
         raise InputError(
             f"the data has {len(sensors):,} sensors ({listed(sensors, 3)}) and the limit is {MAX_SENSORS:,}; "
-            "choose some with --sensors, or another column with --sensor-column"
+            "divide them with `lagrules init`, choose some with --sensors, or another column with --sensor-column"
         )
     if reserved := [sensor for sensor in sensors if sensor.startswith(_RESERVED)]:
         raise InputError(f"the sensor {reserved[0]!r} needs another name: @time and @day are kept for the clock")

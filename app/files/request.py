@@ -41,17 +41,19 @@ class Request:
     """Where the group's records keep the time, the sensor and so on."""
     adjacency_file: str | os.PathLike[str] | None
     positions_file: str | os.PathLike[str] | None
+    any_size: bool = False
+    """Whether the sensors are for a network, which may have more than a group."""
     export: Export = field(default_factory=Export)
     one_table: bool = False
 
     @classmethod
-    def of(cls, given: Mapping[str, Any], group: "Group | None") -> Self:
+    def of(cls, given: Mapping[str, Any], group: "Group | None", any_size: bool = False) -> Self:
         given = {name: value for name, value in given.items() if value is not None}
         adjacency_file, positions_file = _take_path(given, "adjacency"), _take_path(given, "positions")
         if group and not group.states:
             given["as_states"] = True
         options = FileOptions.parse((Settings.given_in(group) if group else {}) | given)
-        return cls(options, group, group.fields if group else {}, adjacency_file, positions_file)
+        return cls(options, group, group.fields if group else {}, adjacency_file, positions_file, any_size or bool(group))
 
     def for_tables(self, tables: Sequence[Table]) -> Self:
         """Keep the `fields` that `tables` have. A file may be a dump of the topics, or use plain names instead."""

@@ -20,6 +20,9 @@ def command(
     topic: Annotated[str | None, Option(help="Sample this topic instead, or those like 'sensors.{sensor}'.")] = None,
     records: Annotated[str | None, Option(help="The list of readings in a record, or ''; else found out.")] = None,
     group: Annotated[str | None, Option(help="The name of the group; else one is made from the data.")] = None,
+    group_size: Annotated[
+        int | None, Option(min=1, metavar="N", help="Divide the sensors into a network of groups of at most N.")
+    ] = None,
     brokers: Annotated[str | None, Option(help="Where Kafka is. [default: localhost:9092]")] = None,
     prefix: Annotated[
         str | None, Option(help="The start of the names of the topics that lagrules writes. [default: lagrules]")
@@ -34,6 +37,7 @@ def command(
     Examples:
       lagrules init speed.csv > lagrules.toml
       lagrules init speed.csv --group i15 --cuts 45,58 --labels congested,slow,free > lagrules.toml
+      lagrules init state.parquet --adjacency links.csv > lagrules.toml
       lagrules init --topic detectors --step 5m --schema-registry https://registry.example > lagrules.toml
     """
     if bool(files) == bool(topic):
@@ -44,19 +48,21 @@ def command(
     servers = Connections.overlaid(config, given)
     with progress("Reading"):
         from lagrules.cli.printing import print_text
-        from lagrules.files.drafting import draft_for_files, draft_for_topic, group_name
+        from lagrules.files.drafting import draft_for_files, draft_for_topic, group_name, road_of
         from lagrules.files.loading import load
 
         if files:
-            loaded = load(files, **options)
-            note(*loaded.notes)
-            text = draft_for_files(loaded, group or group_name(files, loaded.settings), servers, files, options)
+            loaded = load(files, any_size=True, **options)
         else:
             from lagrules.admin.probing import probe
 
             feed = probe(servers, str(topic), records, options)
             loaded = feed.loaded
-            note(*loaded.notes)
-            text = draft_for_topic(loaded, group or group_name([], loaded.settings), servers, feed.source)
+        road = road_of(group or group_name(files or [], loaded.settings), loaded.settings, group_size, loaded.notes)
+        note(*loaded.notes)
+        if files:
+            text = draft_for_files(loaded, road, servers, files, options)
+        else:
+            text = draft_for_topic(loaded, road, servers, feed.source)
             feed.check(Config.parse(tomllib.loads(text)))
     print_text(text)

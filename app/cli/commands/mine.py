@@ -43,7 +43,7 @@ def command(
     with progress("Reading"):
         import polars as pl
 
-        from lagrules.api.rules import mined
+        from lagrules.api.rules import frames_of, mined
         from lagrules.cli.printing import print_rules, print_texts
         from lagrules.cli.rule_table import misses_in_words
         from lagrules.files.loading import load
@@ -58,9 +58,9 @@ def command(
         result = mined(loaded)
 
         def found() -> Iterator["pl.DataFrame"]:
-            for rules in result.rules:
-                yield rule_frame(rules, loaded.settings.grid)
-                advance(len(rules))
+            for frame in frames_of(result, loaded):
+                yield frame
+                advance(len(frame))
 
         frames: Iterable[pl.DataFrame] = found()
         if report:

@@ -13,7 +13,7 @@ from lagrules.notes import note
 @with_options(Layout)
 def command(
     config: Annotated[Path, Argument(help="The configuration file.")],
-    group: Annotated[str, Option(help="The group, or section of flows, to rebuild.")],
+    group: Annotated[str, Option(help="The group, network or section of flows, to rebuild.")],
     files: Annotated[list[str] | None, Argument(metavar="[FILE]...", help="Older history, to take first.")] = None,
     **options: Any,
 ) -> None:
@@ -26,11 +26,14 @@ def command(
       lagrules rebuild corridor.toml --group i15
       lagrules rebuild corridor.toml --group i15 last_month.csv
     """
-    from lagrules.admin.histories import read_histories
+    from lagrules.admin.histories import by_group, read_histories
     from lagrules.admin.rebuilding import rebuild
     from lagrules.models.config import Config
 
     settings = Config.load(config)
-    name = group if group in settings.flows and not files else settings.group_name(group)
-    rebuild(settings, name, read_histories(files, settings, name, options)[name] if files else None)
-    note(f"Group {name} starts afresh; its worker notices within seconds, and `lagrules status` shows how far it is")
+    names = [group] if group in settings.flows and not files else settings.groups_of(group)
+    rebuild(settings, names, by_group(read_histories(files, settings, group, options), settings) if files else ())
+    what = f"Network {group} starts afresh; its workers notice" if group in settings.networks else (
+        f"Group {group} starts afresh; its worker notices"
+    )
+    note(f"{what} within seconds, and `lagrules status` shows how far it is")

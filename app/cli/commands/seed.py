@@ -17,17 +17,17 @@ def command(
     group: GroupOption = None,
     **options: Any,
 ) -> None:
-    """Give a new group its history, without writing to the sensors' topics.
+    """Give a new group or network its history, without writing to the sensors' topics.
 
     \b
     Example:
       lagrules seed corridor.toml last_month.csv
     """
-    from lagrules.admin.histories import read_histories
+    from lagrules.admin.histories import by_group, read_histories
     from lagrules.admin.rebuilding import seed
     from lagrules.models.config import Config
 
     settings = Config.load(config)
     histories = read_histories(files, settings, group, options)
-    seed(settings, histories)
+    seed(settings, dict(by_group(histories, settings)))
     note(f"Seeded {', '.join(histories)}; a worker mines this history before any live reading")
