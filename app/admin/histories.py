@@ -13,7 +13,7 @@ from lagrules.notes import note, progress
 def read_histories(
     files: Sequence[str], config: Config, group: str | None, options: Mapping[str, Any]
 ) -> dict[str, Readings]:
-    """The readings of `group`, or of every group and network that has a sensor in `files`. What was read goes to the terminal."""
+    """The readings of `group`, or of each group and network with a sensor in `files`. It notes what was read."""
     with progress("Reading"):
         loaded = (
             {group: load(files, config=config, group=group, **options)}

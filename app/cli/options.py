@@ -29,7 +29,9 @@ ConfigOption = Annotated[Path | None, typer.Option("--config", help="Take the se
 ByIntervalOption = Annotated[
     bool, typer.Option("--by-interval", help="For flows, list each interval's rules in the table, not the findings.")
 ]
-GroupOption = Annotated[str | None, typer.Option("--group", help="The group or network, where the configuration has several.")]
+GroupOption = Annotated[
+    str | None, typer.Option("--group", help="The group or network, where the configuration has several.")
+]
 
 Command = Callable[..., None]
 _METAVARS = {int: "N", float: "X", Span: "SPAN", Path: "FILE", tuple: "A,B", dict: "NAME=A,B"}

@@ -35,8 +35,8 @@ _OF_KAFKA = {
     "partitions": "The most workers that can mine. It is fixed once the topics exist.",
 }
 _OF_GROUPS = (
-    "Each group's own sensors{order}. A group also reads their neighbours in other groups.",
-    "Add a new sensor to one of these lists. A sensor that is moved leaves its history behind.",
+    "# Each group's own sensors{order}. A group also reads their neighbours in other groups.\n"
+    "# Add a new sensor to one of these lists. A sensor that is moved leaves its history behind."
 )
 _PARTITIONS, _SENSORS_FOR_THOSE = 8, 20_000
 """A worker can carry several partitions of this size, so that they can be dealt evenly."""
@@ -190,8 +190,8 @@ def _group(loaded: Loaded, road: Road, source: Mapping[str, tuple[str, Any]]) ->
         yield from ("", f"# The classes of {printable(measure)}, from low to high. A value on a cut goes above it.")
         yield from _table(f"{section}.states.{_key(measure)}", {"cuts": classes.cuts, "labels": classes.names})
     if road.groups:
-        about = (line.format(order="" if settings.adjacency else ", in road order") for line in _OF_GROUPS)
-        yield from ("", *(f"# {line}" for line in about), *_table(f"{section}.groups", road.groups))
+        about = _OF_GROUPS.format(order="" if settings.adjacency else ", in road order")
+        yield from ("", about, *_table(f"{section}.groups", road.groups))
     for name, (comment, table) in tables.items():
         yield from ("", f"# {comment}", *_table(f"{section}.{name}", table))
     for measure, classes in settings.states.items():

@@ -53,7 +53,9 @@ class Request:
         if group and not group.states:
             given["as_states"] = True
         options = FileOptions.parse((Settings.given_in(group) if group else {}) | given)
-        return cls(options, group, group.fields if group else {}, adjacency_file, positions_file, any_size or bool(group))
+        return cls(
+            options, group, group.fields if group else {}, adjacency_file, positions_file, any_size or bool(group)
+        )
 
     def for_tables(self, tables: Sequence[Table]) -> Self:
         """Keep the `fields` that `tables` have. A file may be a dump of the topics, or use plain names instead."""

@@ -33,7 +33,9 @@ def command(
     settings = Config.load(config)
     names = [group] if group in settings.flows and not files else settings.groups_of(group)
     rebuild(settings, names, by_group(read_histories(files, settings, group, options), settings) if files else ())
-    what = f"Network {group} starts afresh; its workers notice" if group in settings.networks else (
-        f"Group {group} starts afresh; its worker notices"
+    what = (
+        f"Network {group} starts afresh; its workers notice"
+        if group in settings.networks
+        else (f"Group {group} starts afresh; its worker notices")
     )
     note(f"{what} within seconds, and `lagrules status` shows how far it is")
