@@ -18,6 +18,8 @@ from lagrules.models.errors import LagrulesError
 log = logging.getLogger(__name__)
 
 _LEAVE_SECONDS = 5.0
+_LEAVE_AT_CTRL_C_SECONDS = 0.5
+"""Someone is waiting. If Kafka has not answered by then, the other workers wait for our session to time out."""
 
 
 def run_worker(config: Config, host: str, port: int | None) -> NoReturn:
@@ -35,16 +37,18 @@ async def _run(config: Config, cluster: Cluster, host: str, port: int | None) ->
     driver = Driver(config, cluster)
     if port is not None:
         await serve(host, port, driver.stalled_seconds)
-    signalled = asyncio.Event()
-    for number in signal.SIGINT, signal.SIGTERM:
-        loop.add_signal_handler(number, signalled.set)
+    interrupted, terminated = asyncio.Event(), asyncio.Event()
+    loop.add_signal_handler(signal.SIGINT, interrupted.set)
+    loop.add_signal_handler(signal.SIGTERM, terminated.set)
     starting = loop.create_task(driver.app.or_fail(driver.app.start)())
-    endings: list[asyncio.Future[Any]] = [loop.create_task(driver.watch()), loop.create_task(signalled.wait())]
+    endings: list[asyncio.Future[Any]] = [
+        loop.create_task(ending) for ending in (driver.watch(), interrupted.wait(), terminated.wait())
+    ]
     done, _ = await asyncio.wait([*endings, driver.app.failure], return_when=asyncio.FIRST_COMPLETED)
     starting.cancel()
     error = next((task.exception() for task in done if task.exception()), None)
     if error:
         log.critical("exiting: %s", error, exc_info=None if isinstance(error, LagrulesError) else error)
     with suppress(Exception):
-        await asyncio.wait_for(driver.leave(), _LEAVE_SECONDS)
+        await asyncio.wait_for(driver.leave(), _LEAVE_AT_CTRL_C_SECONDS if interrupted.is_set() else _LEAVE_SECONDS)
     return 1 if error else 0

@@ -8,10 +8,12 @@ from importlib import import_module
 from pkgutil import iter_modules
 
 from lagrules.cli import commands
+from lagrules.cli.interrupts import exit_on_ctrl_c
 from lagrules.models.errors import InputError, LagrulesError
 
 
 def main() -> None:
+    exit_on_ctrl_c()
     _start_lightly()
     import typer
 

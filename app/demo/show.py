@@ -49,7 +49,7 @@ def run_demo(method: str, seconds: float, port: int | None) -> None:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="lagrules-demo-")))
         note("Starting Kafka.")
         broker = Broker(folder / "kafka", free_port())
-        # Its data is about to be deleted, so nothing needs an orderly end.
+        # All that was stored is about to be deleted, so no child needs an orderly end.
         stack.callback(broker.kill)
         broker.start()
         path = folder / "demo.toml"
@@ -59,7 +59,7 @@ def run_demo(method: str, seconds: float, port: int | None) -> None:
         children = {}
         for name, options in {"worker": [], "dashboard": [f"--port={port}", "--note=Simulated traffic"]}.items():
             children[name] = Child([sys.executable, "-m", "lagrules", name, path, *options], folder / f"{name}.log")
-            stack.callback(children[name].stop)
+            stack.callback(children[name].kill)
         note(f"Sending three weeks of simulated traffic: detectors {SENSORS[0]} to {SENSORS[-1]}, then a bottleneck.")
         producer = ReadingProducer(config)
         freeway = send_history(producer, _GROUP, _LIVE_FROM_MS)

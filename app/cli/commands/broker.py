@@ -20,12 +20,14 @@ def command(
     from lagrules.broker.java import java_command
     from lagrules.broker.launcher import Broker
     from lagrules.broker.processes import interrupt_on_termination
+    from lagrules.cli.interrupts import unwind_on_ctrl_c
     from lagrules.models.errors import BrokerError
     from lagrules.notes import note
 
     if class_path:
         print(java_command()[-1])
         return
+    unwind_on_ctrl_c()
     interrupt_on_termination()
     with suppress(KeyboardInterrupt), Broker(directory, port) as broker:
         note(f"Kafka is ready on {broker.address}, with its data in {directory}. Ctrl-C stops it.")

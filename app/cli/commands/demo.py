@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from lagrules.cli.interrupts import unwind_on_ctrl_c
 from lagrules.cli.platforms import refuse_windows
 
 
@@ -40,4 +41,5 @@ def command(
         if feed:
             feed_forever(Config.load(feed))
         else:
+            unwind_on_ctrl_c()
             run_demo(method, seconds, port)
