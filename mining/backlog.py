@@ -1,42 +1,64 @@
 """Events kept in runs, so that a new or corrected tick changes little of what is stored."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from lagrules.models.errors import InputError
 from lagrules.models.events import MISSING, Events
-from lagrules.models.packing import compress, decompress
+from lagrules.models.packing import compress, decompress, in_planes, of_planes
 from lagrules.models.runs import merged
 
 _LEAST_RUN_CELLS = 2048
 _MOST_RUN_CELLS = 1 << 19
+# Runs are the shorter the newer they are. So those below either size are the ones that each tick reads, and are few.
+_PACKED_CELLS, _PACKED_TICKS = 1 << 15, 32
 _PREFIX = "events/"
 
 
-@dataclass(frozen=True)
 class _Run:
-    events: Events
+    """Once a long run has been stored, its part is all that is kept of it, and each reader unpacks that."""
+
+    def __init__(self, events: Events, part: bytes | None = None) -> None:
+        self.first, self.last, self._size = int(events.ticks[0]), int(events.ticks[-1]), len(events)
+        self.states = events.states
+        self._ticks = None if self.last - self.first < len(events) else events.ticks
+        self._part = part
+        self._events: Events | None = None if part and _is_long(events) else events
 
     def __len__(self) -> int:
-        return len(self.events.ticks)
+        return self._size
 
-    @cached_property
-    def part(self) -> tuple[str, bytes]:
-        events = self.events
-        steps = np.diff(events.ticks, prepend=0)
-        values = () if events.values is None else (events.values,)
-        return f"{_PREFIX}{events.ticks[0]}", compress((events.sensors, events.states, steps, events.codes.T, *values))
+    @property
+    def ticks(self) -> NDArray[np.int64]:
+        return np.arange(self.first, self.last + 1) if self._ticks is None else self._ticks
 
-    @classmethod
-    def load(cls, name: str, part: bytes) -> Self:
-        sensors, states, steps, codes, *values = decompress(part)
-        run = cls(Events(sensors, states, np.cumsum(steps), codes.T.copy(), *values))
-        vars(run)["part"] = name, part
-        return run
+    @property
+    def events(self) -> Events:
+        return self._events or _unpacked(self.part)
+
+    @property
+    def part(self) -> bytes:
+        if self._part is None:
+            events = self.events
+            steps = np.diff(events.ticks, prepend=0)
+            values = () if events.values is None else in_planes(events.values.T)
+            self._part = compress((events.sensors, events.states, steps, events.codes.T, *values))
+            if _is_long(events):
+                self._events = None
+        return self._part
+
+
+def _is_long(events: Events) -> bool:
+    return events.codes.size >= _PACKED_CELLS and len(events) >= _PACKED_TICKS
+
+
+def _unpacked(part: bytes) -> Events:
+    sensors, states, steps, codes, *values = decompress(part)
+    return Events(sensors, states, np.cumsum(steps), codes.T, of_planes(*values).T if values else None)
 
 
 @dataclass(frozen=True)
@@ -51,20 +73,28 @@ class Backlog:
 
     @property
     def first_tick(self) -> int:
-        return int(self.runs[0].events.ticks[0])
+        return self.runs[0].first
 
     @property
     def last_tick(self) -> int | None:
-        return int(self.runs[-1].events.ticks[-1]) if self.runs else None
+        return self.runs[-1].last if self.runs else None
 
     def __len__(self) -> int:
         return sum(map(len, self.runs))
 
+    def ticks(self) -> NDArray[np.int64]:
+        return np.concatenate([np.zeros(0, np.int64), *(run.ticks for run in self.runs)])
+
     def count_before(self, tick: int) -> int:
-        return sum(int(np.searchsorted(run.events.ticks, tick)) for run in self.runs)
+        return int(np.searchsorted(self.ticks(), tick))
 
     def events(self) -> Events:
-        return self._join(self.runs)
+        return self._join([run.events for run in self.runs])
+
+    def between(self, first: int, last: int) -> Events:
+        """As `events().between`, but it reads only the runs that it needs."""
+        runs = [run for run in self.runs if run.last >= first and run.first <= last]
+        return self._join([run.events.between(first, last) for run in runs])
 
     def plus(self, events: Events) -> Self:
         """With events that are later than all before."""
@@ -79,40 +109,45 @@ class Backlog:
         """With `events` in place of what their ticks held, if anything. An event with no item removes its tick."""
         if not len(events):
             return self
-        runs = self.runs or (_Run(events[:0]),)
         # A tick goes to the last run that starts no later, or else to the first.
-        owner = np.searchsorted([run.events.ticks[0] for run in runs[1:]], events.ticks, "right")
-        pieces = [[run] for run in runs]
+        owner = np.searchsorted([run.first for run in self.runs[1:]], events.ticks, "right")
+        pieces = [[run] for run in self.runs] or [[]]
         for index in np.unique(owner).tolist():
-            old, new = runs[index].events, events[owner == index]
-            old, new = old[~np.isin(old.ticks, new.ticks)], new[(new.codes != MISSING).any(axis=1)]
-            both = self._join([_Run(old), _Run(new)])
+            old, new = self.runs[index].events if self.runs else events[:0], events[owner == index]
+            both = self._join([old[~np.isin(old.ticks, new.ticks)], new[(new.codes != MISSING).any(axis=1)]])
             pieces[index] = _runs_of(both[np.argsort(both.ticks)])
         return self._of([run for piece in pieces for run in piece], len(events.sensors))
 
     def since(self, tick: int) -> Self:
         """Without the runs that end before `tick`. The first run left may begin before it."""
-        stale = next((i for i, run in enumerate(self.runs) if run.events.ticks[-1] >= tick), len(self.runs))
+        stale = next((i for i, run in enumerate(self.runs) if run.last >= tick), len(self.runs))
         return type(self)(self.sensors, self.runs[stale:])
 
     def dump(self) -> dict[str, bytes]:
-        return dict(run.part for run in self.runs)
+        return {f"{_PREFIX}{run.first}": run.part for run in self.runs}
 
     def loaded(self, parts: Mapping[str, bytes]) -> Self:
-        runs = [_Run.load(name, part) for name, part in parts.items() if name.startswith(_PREFIX)]
-        return type(self)(self.sensors, tuple(sorted(runs, key=lambda run: run.events.ticks[0])))
+        runs = [_Run(_unpacked(part), part) for name, part in parts.items() if name.startswith(_PREFIX)]
+        return type(self)(self.sensors, tuple(sorted(runs, key=lambda run: run.first)))
 
     def _of(self, runs: Sequence[_Run], sensors: int) -> Self:
         least, most = _LEAST_RUN_CELLS // sensors, max(_MOST_RUN_CELLS // sensors, 1)
-        joined = merged(runs, lambda own: _Run(self._join(own)), least, most)
-        # Joining drops the ticks that only sensors since removed had.
-        return type(self)(self.sensors, tuple(run for run in joined if len(run)))
+        return type(self)(self.sensors, tuple(merged(runs, self._joined_run, least, most)))
 
-    def _join(self, runs: Sequence[_Run]) -> Events:
-        sensors = self.sensors or tuple(dict.fromkeys(sensor for run in runs for sensor in run.events.sensors))
-        return Events.concat([*(run.events for run in runs), Events.empty(sensors)])
+    def _joined_run(self, runs: Sequence[_Run]) -> _Run:
+        # Joining drops the ticks that only sensors since removed had. If that is all of them, any run will do.
+        events = self._join([run.events for run in runs])
+        return _Run(events) if events else runs[-1]
+
+    def _join(self, parts: Sequence[Events]) -> Events:
+        sensors = self.sensors or tuple(dict.fromkeys(sensor for part in parts for sensor in part.sensors))
+        if not parts or parts[-1].sensors != sensors:
+            parts = [*parts, Events.empty(sensors)]
+        return Events.concat(parts)
 
 
 def _runs_of(events: Events) -> list[_Run]:
+    """Each sensor's codes lie together in memory, as they are stored, and as arrivals are counted."""
     size = max(_MOST_RUN_CELLS // len(events.sensors), 1)
-    return [_Run(events[start : start + size]) for start in range(0, len(events), size)]
+    parts = (events[start : start + size] for start in range(0, len(events), size))
+    return [_Run(replace(part, codes=np.asfortranarray(part.codes))) for part in parts]

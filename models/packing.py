@@ -6,8 +6,14 @@ from typing import Any
 
 import msgpack
 import numpy as np
+from cramjam import zstd
+from numpy.typing import NDArray
 
 _ARRAY = 1
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_DECIMAL_SCALES = 1, 10, 100
+_NAN = np.iinfo(np.int16).min
+_SAMPLED_NUMBERS = 64
 
 
 def pack(value: object) -> bytes:
@@ -21,11 +27,33 @@ def unpack(packed: bytes) -> Any:
 
 
 def compress(value: object) -> bytes:
-    return zlib.compress(pack(value), 1)
+    return bytes(zstd.compress(pack(value), 1))
 
 
 def decompress(part: bytes) -> Any:
-    return unpack(zlib.decompress(part))
+    """Format 1 has zlib."""
+    return unpack(bytes(zstd.decompress(part)) if part.startswith(_ZSTD_MAGIC) else zlib.decompress(part))
+
+
+def in_planes(numbers: NDArray[np.floating]) -> tuple[object, ...]:
+    """`numbers` without loss, in a form that compresses well: a speed with one decimal then takes about a byte.
+
+    Short decimals become whole numbers. Then all first bytes go together, all second bytes, and so on.
+
+    >>> of_planes(*in_planes(np.array([[61.5, np.nan], [7.1, -3]]))).tolist()
+    [[61.5, nan], [7.1, -3.0]]
+    """
+    flat, scale = numbers.ravel(), 0
+    for tried in _DECIMAL_SCALES:
+        if _whole(flat[:_SAMPLED_NUMBERS], tried) is not None and (whole := _whole(flat, tried)) is not None:
+            flat, scale = whole, tried
+            break
+    return numbers.dtype.str, numbers.shape, scale, flat.view(np.uint8).reshape(-1, flat.itemsize).T
+
+
+def of_planes(dtype: str, shape: tuple[int, ...], scale: int, planes: NDArray[np.uint8]) -> NDArray[Any]:
+    flat = np.stack(list(planes), axis=1).view(np.int16 if scale else dtype).reshape(shape)
+    return _decimals(flat, scale, np.dtype(dtype)) if scale else flat
 
 
 def nest(folder: str, parts: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -35,6 +63,21 @@ def nest(folder: str, parts: Mapping[str, bytes]) -> dict[str, bytes]:
 
 def unnest(folder: str, parts: Mapping[str, bytes]) -> dict[str, bytes]:
     return {name.removeprefix(f"{folder}/"): part for name, part in parts.items() if name.startswith(f"{folder}/")}
+
+
+def _whole(numbers: NDArray[Any], scale: int) -> NDArray[Any] | None:
+    """`numbers` times `scale` in two bytes each, if that loses nothing."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        whole = np.rint(numbers * scale).astype(np.int16)
+    whole[absent := np.isnan(numbers)] = _NAN
+    return whole if ((_decimals(whole, scale, numbers.dtype) == numbers) | absent).all() else None
+
+
+def _decimals(whole: NDArray[np.int16], scale: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    numbers = whole.astype(dtype)
+    numbers /= scale
+    numbers[whole == _NAN] = np.nan
+    return numbers
 
 
 def _pack_array(value: object) -> object:

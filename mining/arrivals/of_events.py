@@ -13,7 +13,7 @@ from lagrules.mining.arrivals.growth import grow
 from lagrules.mining.arrivals.scope import Kinds, Scope, kinds_of
 from lagrules.mining.arrivals.tallies import tally
 from lagrules.mining.rules.restrictions import check_names
-from lagrules.mining.rules.settled import are_same, settled_part
+from lagrules.mining.rules.settled import fingerprint, settled_part
 from lagrules.mining.summary import Mined
 from lagrules.models.arrivals import Arrivals
 from lagrules.models.events import Events
@@ -22,7 +22,6 @@ from lagrules.models.settings import Settings
 
 
 class _Settled(NamedTuple):
-    events: Events
     kinds: Kinds
     chosen: Chosen
 
@@ -32,13 +31,14 @@ class ArrivalSelector:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._last: _Settled | None = None
+        self._last: tuple[bytes, _Settled] | None = None
 
     def select(self, events: Events, state_rules: Callable[[list[Item]], Rules]) -> Mined:
         """`state_rules` is asked for those of the successors that do not persist, if there are any."""
-        last, part = self._last, settled_part(events, self._settings.window_ticks)
-        if last is None or not are_same(last.events, part):
-            self._last = last = self._settle(part)
+        known, part = self._last, settled_part(events, self._settings.window_ticks)
+        mark = fingerprint(part)
+        last = known[1] if known and known[0] == mark else self._settle(part)
+        self._last = mark, last
         states = state_rules(last.kinds.states) if last.kinds.states else None
         if states is not None and not last.kinds.arrivals:
             return Mined([states], states=states)
@@ -50,10 +50,10 @@ class ArrivalSelector:
         census = Census.of(events)
         kinds = kinds_of(census, self._settings)
         if not kinds.arrivals:
-            return _Settled(events, kinds, Chosen([], []))
+            return _Settled(kinds, Chosen([], []))
         scope = Scope(census, kinds.arrivals, self._settings)
         changes = Changes(events, [*scope.changes, *kinds.arrivals], self._settings)
-        return _Settled(events, kinds, choose(scope, partial(tally, changes), partial(grow, changes)))
+        return _Settled(kinds, choose(scope, partial(tally, changes), partial(grow, changes)))
 
     def _counted(self, choices: Sequence[Choice], events: Events) -> Arrivals:
         counter = Counter([choice.sides for choice in choices], events, self._settings)

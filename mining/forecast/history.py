@@ -49,8 +49,7 @@ class History:
 
     def latest(self, ticks: int) -> Events:
         last = self.last_tick or 0
-        parts = [run.events.between(last - ticks + 1, last) for run in self.backlog.since(last - ticks + 1).runs]
-        return Events.concat([*parts, Events.empty(self._settings.sensors)])
+        return self.backlog.between(last - ticks + 1, last)
 
     def snapshot(self, last: Fit | None) -> Callable[[Sequence[Rule]], Fit]:
         """From the rules that are published to a forecaster. It may run in a thread while the history goes on."""
@@ -65,7 +64,7 @@ class History:
 
     def _fit(self, backlog: Backlog, taken: int, last: Fit | None, rules: Sequence[Rule]) -> Fit:
         is_fresh = last and taken - last.taken < _STALE_SHARE * last.events
-        if last and is_fresh and last.forecaster.knows(backlog.runs[-1].events.states):
+        if last and is_fresh and last.forecaster.knows(backlog.runs[-1].states):
             return last._replace(forecaster=last.forecaster.with_rules(rules))
         events = backlog.events().latest(self._ticks)
         return Fit(Forecaster(events, rules, self._settings), taken, len(events))

@@ -1,8 +1,11 @@
 """What keeps a selection short and steady, whichever kind of rule it has."""
 
+from hashlib import blake2b
+
 import numpy as np
 
 from lagrules.models.events import Events
+from lagrules.models.packing import pack
 from lagrules.models.settings import Settings
 
 # About what a person will scroll through, yet enough for each sensor of a wide group to have a leader or two.
@@ -32,9 +35,13 @@ def settled_part(events: Events, window: int | None = None) -> Events:
     return events.between(first_pane * pane, end_pane * pane - 1)
 
 
-def are_same(events: Events, others: Events) -> bool:
-    return (
-        (events.sensors, events.states) == (others.sensors, others.states)
-        and np.array_equal(events.ticks, others.ticks)
-        and np.array_equal(events.codes, others.codes)
-    )
+def fingerprint(events: Events) -> bytes:
+    """It tells whether some events have the same states as others, which need not be kept for that."""
+    # States come in long runs, so their changes are far quicker to digest.
+    codes = events.codes.T
+    changes = codes[:, 1:] != codes[:, :-1]
+    sensor, event = np.divmod(np.flatnonzero(changes), max(len(events) - 1, 1))
+    gaps = np.flatnonzero(np.diff(events.ticks) > 1)
+    ticks = len(events), events.ticks[:1], gaps, events.ticks[gaps + 1]
+    states = codes[:, :1], np.packbits(changes), codes[sensor, event + 1]
+    return blake2b(pack((events.sensors, events.states, *ticks, *states))).digest()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lagrules.mining.episodes.items import DAY, TIME
 from lagrules.mining.rules.confidence import interval, needed_counts, rounded
 from lagrules.mining.rules.restrictions import check_names
-from lagrules.mining.rules.settled import are_same, most_rules, settled_part
+from lagrules.mining.rules.settled import fingerprint, most_rules, settled_part
 from lagrules.mining.selection.candidates import candidates_of
 from lagrules.mining.selection.counting import LEAST_OCCASIONS, Counter, Counts, can_succeed
 from lagrules.mining.selection.evidence import least_evidence
@@ -71,7 +71,7 @@ class _Chosen:
     """The choices of a settled part, ranked and ready to be counted in the windows around it. It never changes."""
 
     def __init__(self, outcomes: Outcomes, choices: list[Choice], window: Window) -> None:
-        self.outcomes, self.choices = outcomes, choices
+        self.outcomes, self.choices, self._fingerprint = outcomes, choices, fingerprint(outcomes.window.events)
         strata = outcomes.strata if outcomes.strata.suits(window) else Strata(window, outcomes.strata.successors)
         self._counter, self._ordinary = Counter(choices, strata, window), _ordinary_states(window)
         scores = [_score(choice, self._ordinary) for choice in choices]
@@ -83,7 +83,7 @@ class _Chosen:
         self._episodes, self._keys = list(place_of), np.array(keys, np.int64)
 
     def is_of(self, settled: Events, successors: Sequence[Item]) -> bool:
-        return successors == self.outcomes.strata.successors and are_same(settled, self.outcomes.window.events)
+        return successors == self.outcomes.strata.successors and fingerprint(settled) == self._fingerprint
 
     def suits(self, window: Window) -> bool:
         return self._counter.strata.suits(window) and self._ordinary == _ordinary_states(window)

@@ -47,7 +47,7 @@ class Review:
         return jam and Traffic(events, jam, {doubt.sensor for doubt in self.doubts}, settings)
 
     def _events(self) -> Events:
-        return self._history.events().between(self.ticks.start, self.ticks.stop - 1)
+        return self._history.between(self.ticks.start, self.ticks.stop - 1)
 
 
 class Reviewer:
@@ -62,7 +62,7 @@ class Reviewer:
             self._last = None
 
     def review(self, history: Backlog) -> Review:
-        ticks = np.concatenate([np.zeros(0, np.int64), *(run.events.ticks for run in history.runs)])
+        ticks = history.ticks()
         bare = Events((), (), ticks, np.empty((len(ticks), 0), np.int16))
         judged = _judged(bare, len(history.sensors), self._settings).ticks
         span = range(judged[0], judged[-1] + 1) if len(judged) and not self._settings.all else range(0)

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 from lagrules.agents import clock
 from lagrules.agents.jobs.job import Background, Snapshot
 from lagrules.agents.jobs.sensors.deltas import Published, encode_rules
+from lagrules.agents.jobs.sensors.events import event_records
 from lagrules.agents.jobs.sensors.forecasts import GroupForecasts
 from lagrules.agents.jobs.sensors.survey import GroupSurvey, Surveyed
-from lagrules.agents.kafka.codecs import decode_object, encode
+from lagrules.agents.kafka.codecs import decode_object
 from lagrules.agents.kafka.folding import group_and_id
 from lagrules.agents.kafka.records import Record
 from lagrules.agents.monitor import metrics
 from lagrules.agents.state.checkpoints import Parts
 from lagrules.agents.state.progress import JobStatus
-from lagrules.mining.align.synchronizer import Closed
 from lagrules.mining.forecast.forecaster import recent_ticks
 from lagrules.mining.forecast.history import Fit
 from lagrules.mining.methods import summary_for
@@ -66,7 +66,7 @@ class GroupMiner:
             self._summary.update(closed.events, closed.final_before)
             self._survey.take(closed)
             ended, self._stale = self.forecasts.take(closed), True
-            outputs += self._event_records(closed) + ended if background else []
+            outputs += event_records(self._name, closed, self._group.grid, self._format) + ended if background else []
         if not background:
             return []
         if self._refresh and self._refresh.done():
@@ -133,15 +133,3 @@ class GroupMiner:
         return self.published.replace(
             refresh.rules, as_of, nearest_misses=refresh.misses, score=self.forecasts.score, doubtful=doubtful
         )
-
-    def _event_records(self, closed: Closed) -> list[Record]:
-        corrections = zip(self._as_records(closed.corrected), closed.revisions.tolist(), strict=True)
-        records = [{**record, "revision": revision} for record, revision in corrections]
-        records += self._as_records(closed.events)
-        return [Record("events", self._name, encode(record, self._format)) for record in records]
-
-    def _as_records(self, events: Events) -> list[dict[str, Any]]:
-        if not events:
-            return []
-        rows = zip(self._group.grid.labels(events.ticks), events.rows(), strict=True)
-        return [{"group": self._name, "time": time, "states": states} for time, states in rows]
