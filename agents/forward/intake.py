@@ -98,13 +98,17 @@ class Intake:
             batch = replace(batch, hold=True, final=False)
         for rejection in self._job.synchronize(batch, rows, drained_ms):
             rejections.append(rejection._replace(row=int(rows[rejection.row])))
-        self._rejected.update(rejection.reason.value for rejection in rejections)
         if batch.slices[0].topic in self._topics:
             new[[rejection.row for rejection in rejections]] = False
             implausible = int(self._decoder.implausible(batch.payload)[new].sum())
             taken, lost = self._taken - taken, self._lost - lost
             self._watch.note(batch.now_ms, taken, rejections, lost, batch.skipped, implausible)
-        return self._rejected_records(batch, rejections) if rejections else iter(())
+        if not rejections:
+            return iter(())
+        borrowed = self._decoder.borrowed(batch.payload)
+        own = [rejection for rejection in rejections if not borrowed[rejection.row]]
+        self._rejected.update(rejection.reason.value for rejection in own)
+        return self._rejected_records(batch, own)
 
     def _drop_counted_entries(self, batch: Batch, entries: NDArray[np.int32], new: NDArray[np.bool_]) -> None:
         """Ingest may have stopped in the middle of a record, and it starts again with that record's first entry."""

@@ -64,6 +64,9 @@ class Decoder(Protocol):
     def implausible(self, payload: Any) -> NDArray[np.bool_]:
         """Which rows have a date from before `PLAUSIBLE_MS`, where that is hardly meant."""
 
+    def borrowed(self, payload: Any) -> NDArray[np.bool_]:
+        """Which rows are also another job's, which tells of them if they are rejected."""
+
     def describe(self, payload: Any, row: int) -> str:
         """A sound row in words, for `worker --check`."""
 

@@ -1,7 +1,7 @@
 """`RuleClient`: the rules topic, folded, and the alerts, for downstream programs."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -28,6 +28,8 @@ class RuleClient:
     It starts with the rules as they are. `poll`, or iterate, to follow their changes; the first call gives those
     rules as additions. Keywords are the keys of the `[kafka]` section. A client that stays away so long that
     compaction removes deltas it has not read starts afresh by itself, and reports only the difference.
+
+    A client that is made `from_config` also takes a network's name for a group's.
     """
 
     def __init__(self, brokers: str = "localhost:9092", **kafka: Any) -> None:
@@ -35,6 +37,8 @@ class RuleClient:
         self._cluster = Cluster(self._kafka)
         self._consumer = new_consumer(self._kafka)
         self._folds: dict[str, Fold] = {}
+        self._networks: dict[str, tuple[Collection[str], int | None]] = {}
+        """The groups of each, and how many of their rules it keeps."""
         self._unreported: dict[tuple[str, str], Delta] = {}
         self._begin()
         self.sync()
@@ -42,16 +46,34 @@ class RuleClient:
     @classmethod
     def from_config(cls, config: Config | str | Path) -> Self:
         config = config if isinstance(config, Config) else Config.load(config)
-        return cls(**config.kafka.model_dump(exclude_unset=True))
+        client = cls(**config.kafka.model_dump(exclude_unset=True))
+        client._networks = {name: (config.groups_of(name), None if each.all else each.top) for name, each in config.networks.items()}
+        return client
 
     def rules(self, group: str | None = None) -> list[Rule]:
         """The rules held for `group`, or for every group, best first."""
-        rules = [rule for name, fold in self._folds.items() if group in (None, name) for rule in fold.rules.values()]
-        return sorted(rules, key=lambda rule: (-(rule.get("score") or 0), rule["id"]))
+        names, top = self._meant(group)
+        rules = [rule for name in names if name in self._folds for rule in self._folds[name].rules.values()]
+        return sorted(rules, key=lambda rule: (-(rule.get("score") or 0), rule["id"]))[:top]
 
     def status(self, group: str) -> Mapping[str, Any] | None:
-        """The `as_of`, `seq` and count of the rules held for `group`; None before its first refresh."""
-        return self._folds[group].status if group in self._folds else None
+        """The `as_of`, `seq` and count of the rules held for `group`; None before its first refresh.
+
+        A network's has the oldest `as_of` of its groups, their `rules` and `doubtful` sensors, and those `waiting`.
+        """
+        if group not in self._networks:
+            return self._folds[group].status if group in self._folds else None
+        names, top = self._networks[group]
+        known = {name: status for name in names if (status := self.status(name))}
+        if not known:
+            return None
+        rules = sum(status["rules"] for status in known.values())
+        return {
+            "as_of": min(status["as_of"] for status in known.values()),
+            "rules": min(rules, top or rules),
+            "doubtful": [doubt for status in known.values() for doubt in status.get("doubtful", ())],
+            "waiting": [name for name in names if name not in known],
+        }
 
     def sync(self) -> None:
         """Catch up with all that has been published. The next `poll` still reports the changes."""
@@ -77,7 +99,8 @@ class RuleClient:
     def alerts(self, group: str | None = None) -> list[Alert]:
         """The alerts that stand for `group`, or for every group, oldest first."""
         self._alerts.read(0)
-        return [alert for alert in self._alerts.standing if group in (None, alert["group"])]
+        names, _ = self._meant(group)
+        return [alert for alert in self._alerts.standing if group is None or alert["group"] in names]
 
     def poll_alerts(self, timeout: float = 1.0) -> list[Alert]:
         """Wait up to `timeout` seconds for alerts that are raised or end. The first call gives those that stand."""
@@ -105,6 +128,9 @@ class RuleClient:
     @cached_property
     def _alerts(self) -> AlertFeed:
         return AlertFeed(self._cluster)
+
+    def _meant(self, group: str | None) -> tuple[Collection[str], int | None]:
+        return (self._folds, None) if group is None else self._networks.get(group, ([group], None))
 
     def _begin(self) -> None:
         topics = self._cluster.topics([self._kafka.topic("rules"), self._kafka.topic("status")])

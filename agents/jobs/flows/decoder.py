@@ -102,6 +102,9 @@ class FlowDecoder:
         _, end_ms, _, dated, *_ = payload
         return np.asarray((end_ms > 0) & (end_ms < PLAUSIBLE_MS) & dated)
 
+    def borrowed(self, payload: Any) -> NDArray[np.bool_]:
+        return np.zeros(len(payload[0]), np.bool_)
+
     def describe(self, payload: Any, row: int) -> str:
         start, end, values, dated, _, others, _ = Payload(*payload)
         if row in others:

@@ -93,6 +93,10 @@ class GroupDecoder:
         _, _, time_ms, *_ = payload
         return np.asarray((time_ms < PLAUSIBLE_MS) & (self._group.step.ms < DAY_MS))
 
+    def borrowed(self, payload: Any) -> NDArray[np.bool_]:
+        places = [place for place, sensor in enumerate(self.sensors) if sensor in self._group.borrowed]
+        return np.isin(Payload(*payload).sensor, places)
+
     def describe(self, payload: Any, row: int) -> str:
         reading = Payload(*payload).readings(self._group)[row : row + 1]
         sensor, time = reading.sensors[reading.sensor[0]], np.datetime64(int(reading.time_ms[0]), "ms")

@@ -35,7 +35,7 @@ class GroupSurvey:
 
     @property
     def doubts(self) -> Sequence[Doubt]:
-        return self._last.mined.doubts if self._last else ()
+        return self._own(self._last.mined.doubts) if self._last else ()
 
     def take(self, closed: Closed) -> None:
         self._reviewer.correct(closed.corrected)
@@ -49,7 +49,7 @@ class GroupSurvey:
 
     def adopt(self, surveyed: Surveyed) -> None:
         known = {doubt.sensor for doubt in self.doubts}
-        for doubt in (doubt for doubt in surveyed.mined.doubts if doubt.sensor not in known):
+        for doubt in (doubt for doubt in self._own(surveyed.mined.doubts) if doubt.sensor not in known):
             log.warning("%s: %s, so its rules rank last", self._name, doubt.sentence)
         self._last = surveyed
 
@@ -65,7 +65,10 @@ class GroupSurvey:
         if not self._last or not self._last.traffic:
             return []
         notices = self._lookout.look(forecasts.history, self._last.traffic, self._last.mined.arrivals)
-        return forecasts.alert_records(notices)
+        return forecasts.alert_records(notice for notice in notices if notice["sensor"] not in self._group.borrowed)
 
     def recall(self, notices: Iterable[Notice]) -> None:
         self._lookout.recall(notices)
+
+    def _own(self, doubts: Sequence[Doubt]) -> list[Doubt]:
+        return [doubt for doubt in doubts if doubt.sensor not in self._group.borrowed]

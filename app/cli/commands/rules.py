@@ -1,6 +1,6 @@
 """`lagrules rules`: what is on the rules topic."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,12 +8,14 @@ from typer import Argument, Option
 
 from lagrules.cli.options import ByIntervalOption, Format, FormatOption, GroupOption
 from lagrules.models.errors import ConfigError
-from lagrules.models.wording import counted
+from lagrules.models.wording import counted, listed
 from lagrules.notes import note
 
 if TYPE_CHECKING:
     from lagrules.api.client import RuleClient
     from lagrules.models.config import Config
+
+_DOUBTS_SAID = 10
 
 
 def command(
@@ -40,7 +42,7 @@ def command(
 
     settings = Config.load(config)
     if alerts:
-        _print_alerts(settings, [settings.group_name(group)] if group else list(settings.groups), follow, format)
+        _print_alerts(settings, group, follow, format)
         return
     if group in settings.flows or not settings.groups:
         from lagrules.cli.flow_topics import print_published
@@ -49,9 +51,9 @@ def command(
         return
     if settings.flows and not group:
         note(f"For the rules of flows, give --group {' or '.join(settings.flows)}")
-    names = [settings.group_name(group)] if group else list(settings.groups)
+    names = [settings.group_name(group)] if group else list(settings.wholes)
     with RuleClient.from_config(settings) as client:
-        lots = _changes(client, names) if follow else _current(client, names)
+        lots = _changes(client, settings.groups_of(group)) if follow else _current(client, names)
         print_rules((pl.DataFrame(rows, infer_schema_length=None) for rows in lots if rows), format)
 
 
@@ -62,23 +64,29 @@ def _current(client: "RuleClient", names: list[str]) -> Iterator[list[dict[str, 
         status = client.status(name)
         held = f"{counted(status['rules'], 'rule')} as of {status['as_of']}" if status else "nothing mined yet"
         note(f"{name}: {held}", *misses_in_words((status or {}).get("nearest_misses", [])))
-        note(*(f"  Doubtful: {doubt['sentence']}" for doubt in (status or {}).get("doubtful", [])))
+        if waiting := (status or {}).get("waiting"):
+            note(f"  Nothing is mined yet for {listed(waiting)}")
+        doubts = (status or {}).get("doubtful", [])
+        note(*(f"  Doubtful: {doubt['sentence']}" for doubt in doubts[:_DOUBTS_SAID]))
+        if rest := [doubt["sensor"] for doubt in doubts[_DOUBTS_SAID:]]:
+            note(f"  Also doubtful: {listed(rest)}")
     yield [({"group": name} if len(names) > 1 else {}) | rule for name in names for rule in client.rules(name)]
 
 
-def _changes(client: "RuleClient", names: list[str]) -> Iterator[list[dict[str, Any]]]:
+def _changes(client: "RuleClient", names: Collection[str]) -> Iterator[list[dict[str, Any]]]:
     while True:
         deltas = [delta for delta in client.poll() if delta.group in names]
         yield [{"group": d.group, "op": d.op, "seq": d.seq, "as_of": d.as_of, **d.rule} for d in deltas]
 
 
-def _print_alerts(settings: "Config", names: list[str], follow: bool, format: Format) -> None:
+def _print_alerts(settings: "Config", group: str | None, follow: bool, format: Format) -> None:
     import polars as pl
 
     from lagrules.api.client import RuleClient
     from lagrules.cli.printing import print_frames
 
-    if not any(settings.groups[name].alerts and not settings.groups[name].all for name in names):
+    names = settings.groups_of(group)
+    if not any(each.alerts and not each.all for each in names.values()):
         raise ConfigError("--alerts needs a group of sensors that has neither alerts = false nor all = true")
 
     def frames(client: RuleClient) -> Iterator[pl.DataFrame]:

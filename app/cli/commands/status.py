@@ -1,7 +1,7 @@
 """`lagrules status`: how each group is doing."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,9 +10,14 @@ from typer import Argument, Exit, Option
 
 from lagrules.cli.options import FormatOption
 from lagrules.models.spans import Span
+from lagrules.notes import note
 
 if TYPE_CHECKING:
     from lagrules.agents.monitor.health import Health
+    from lagrules.models.config import Config
+
+_Row = dict[str, Any]
+_MOST_LISTED = 20
 
 
 def command(
@@ -20,6 +25,9 @@ def command(
     max_age: Annotated[
         Span | None, Option(parser=Span.parse, metavar="SPAN", help="The age of as_of at which a group is stale.")
     ] = None,
+    every_group: Annotated[
+        bool, Option("--every-group", help="List all of a network's groups, as csv and jsonl always do.")
+    ] = False,
     format: FormatOption = "table",
 ) -> None:
     """Show each group's owner, age, lag, rejections and score. Exits with 1 when one is stopped, stale or in trouble.
@@ -36,10 +44,9 @@ def command(
 
     settings = Config.load(config)
     usual_ms = {name: 2 * g.step.ms + g.grace_ms + g.idle_timeout_ms for name, g in settings.groups.items()}
-    rows = [
-        _row(name, health, max_age.ms if max_age else usual_ms.get(name))
-        for name, health in read_health(settings).items()
-    ]
+    health = read_health(settings)
+    of_job = {name: _row(name, own, max_age.ms if max_age else usual_ms.get(name)) for name, own in health.items()}
+    rows = list(_by_network(settings, health, of_job) if format == "table" and not every_group else of_job.values())
     frame = pl.DataFrame(rows, infer_schema_length=None)
     print_frames([frame if format == "jsonl" else frame.drop("score")], format)
     if format == "table" and (scores := [_score_row(row["group"], each) for row in rows for each in row["score"]]):
@@ -49,7 +56,24 @@ def command(
         raise Exit(1)
 
 
-def _row(name: str, health: "Health", max_age_ms: int | None) -> dict[str, Any]:
+def _by_network(config: "Config", health: Mapping[str, "Health"], rows: Mapping[str, _Row]) -> Iterator[_Row]:
+    """A network has one row, and then those of its groups that need attention, unless all fare alike."""
+    from lagrules.cli.network_status import health_of_all, state_of_all
+
+    for name in {**config.wholes, **config.flows}:
+        if name not in config.networks:
+            yield rows[name]
+            continue
+        members = config.groups_of(name)
+        state = state_of_all([rows[member]["state"] for member in members])
+        yield _row(name, health_of_all([health[member] for member in members]), None) | {"state": state}
+        ailing = [rows[member] | {"score": []} for member in members if rows[member]["state"] not in ("ok", state)]
+        yield from sorted(ailing, key=lambda row: row["state"].startswith("stale"))[:_MOST_LISTED]
+        if len(ailing) > _MOST_LISTED:
+            note(f"{name}: {_MOST_LISTED} of the groups that need attention are listed; --every-group lists all")
+
+
+def _row(name: str, health: "Health", max_age_ms: int | None) -> _Row:
     age = round(time.time() - datetime.fromisoformat(health.as_of).timestamp()) if health.as_of else None
     if health.error:
         state = f"stopped: {health.error}"
@@ -76,7 +100,7 @@ def _row(name: str, health: "Health", max_age_ms: int | None) -> dict[str, Any]:
     }
 
 
-def _score_row(name: str, score: Mapping[str, Any]) -> dict[str, Any]:
+def _score_row(name: str, score: Mapping[str, Any]) -> _Row:
     def in_words(seconds: float | None) -> str:
         return str(Span(round(1000 * seconds))) if seconds else ""
 
