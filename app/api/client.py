@@ -47,7 +47,9 @@ class RuleClient:
     def from_config(cls, config: Config | str | Path) -> Self:
         config = config if isinstance(config, Config) else Config.load(config)
         client = cls(**config.kafka.model_dump(exclude_unset=True))
-        client._networks = {name: (config.groups_of(name), None if each.all else each.top) for name, each in config.networks.items()}
+        client._networks = {
+            name: (config.groups_of(name), None if each.all else each.top) for name, each in config.networks.items()
+        }
         return client
 
     def rules(self, group: str | None = None) -> list[Rule]:

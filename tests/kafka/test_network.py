@@ -27,7 +27,7 @@ def test_two_workers_mine_one_network(site):
     assert any("b becomes slow, c follows" in rule["sentence"] for rule in expected.values())
 
     def status(*options):
-        return lagrules("status", site.config, "--max-age", "1000000d", *options, check=False).stdout.splitlines()
+        return lagrules("status", site.config, "--max-age", "1000000d", *options).stdout.splitlines()
 
     def assert_mined():
         for key in GROUPS:
@@ -36,7 +36,8 @@ def test_two_workers_mine_one_network(site):
         assert list(printed.items()) == list(expected.items())
 
     lagrules("seed", site.config, old)
-    site.start(), site.start()
+    for worker in site.start(), site.start():
+        worker.ready()
     lagrules("replay", site.config, new)
     assert len(site.read("in.all")) == 6 * (TICKS - SEEDED)
     assert_mined()
