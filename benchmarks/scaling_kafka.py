@@ -1,6 +1,7 @@
 """Each feature through Kafka, beside a Faust agent that does nothing, on the inputs of `scaling`.
 
 A worker's time runs from its first fetch to its last rules, and so includes loading its kernels.
+Usage: [readings | flows] [SEED]
 """
 
 import sys
@@ -43,7 +44,7 @@ def on_readings(new_site, stream: Stream, path: Path) -> Iterator[tuple[str, Tim
         yield command(site, "seed", path)
 
 
-def on_flows(new_site, count: int, path: Path) -> Iterator[tuple[str, Timing]]:
+def on_flows(new_site, count: int, path: Path, with_peer: bool = True) -> Iterator[tuple[str, Timing]]:
     with new_site() as site:
         site.configure(flows={"f": {"topic": site.source("flows"), "window": "5m"}})
         yield command(site, "replay", path)
@@ -53,7 +54,8 @@ def on_flows(new_site, count: int, path: Path) -> Iterator[tuple[str, Timing]]:
             site.source("flows"), dict.fromkeys(("start", "end"), (end + 12 * STEP).isoformat()) | {"proto": 6}, "f"
         )
         site.flush()
-        yield "idle Faust", Timing(count / peer_rate(IDLE_FAUST, site, count), float("nan"), None)
+        if with_peer:
+            yield "idle Faust", Timing(count / peer_rate(IDLE_FAUST, site, count), float("nan"), None)
 
         def is_last(rule: dict) -> bool:
             return rule["interval"][1].startswith(f"{end:%FT%R}")
@@ -66,28 +68,38 @@ def show(title: str, timings: dict[str, dict[str, Timing]]) -> None:
     def cell(timing: Timing) -> str:
         return f"{timing.seconds:.3g}" + (f" ({timing.peak_mb:.0f})" if timing.peak_mb else "")
 
-    rows = [(feature, *(cell(each[feature]) for each in timings.values())) for feature in timings["small"]]
+    rows = [(feature, *(cell(each[feature]) for each in timings.values())) for feature in next(iter(timings.values()))]
     ratios = (each["idle Faust"].seconds / each["worker"].seconds for each in timings.values())
     print_table(title, ["Seconds (peak MB)", *timings], [*rows, ("worker, times as fast as idle Faust", *ratios)])
 
 
+def time_readings(new_site, folder: Path, seed: int) -> None:
+    # This run compiles the kernels that are not yet cached, and warms the broker.
+    STREAMS["usual"].write(path := folder / "warming.csv", seed)
+    list(on_readings(new_site, STREAMS["usual"], path))
+    timings = {}
+    for size, stream in STREAMS.items():
+        stream.write(path := folder / f"{size}.csv", seed)
+        timings[size] = dict(on_readings(new_site, stream, path))
+    show(f"Readings through Kafka, seed {seed}", timings)
+
+
+def time_flows(new_site, folder: Path, seed: int) -> None:
+    write_flows(path := folder / "warming.csv", FLOWS["usual"], seed)
+    list(on_flows(new_site, FLOWS["usual"], path, with_peer=False))
+    timings = {}
+    for size in "usual", "10x flows":
+        write_flows(path := folder / f"flows {size}.csv", FLOWS[size], seed)
+        timings[f"{FLOWS[size]:,} flows"] = dict(on_flows(new_site, FLOWS[size], path))
+    show(f"Flows through Kafka, seed {seed}", timings)
+
+
 def main() -> None:
-    seed = int(sys.argv[1]) if sys.argv[1:] else seed_of_today()
-    readings, flows = {}, {}
+    parts = {"readings": time_readings, "flows": time_flows}
+    seed = next((int(word) for word in sys.argv[1:] if word not in parts), seed_of_today())
     with TemporaryDirectory() as folder, sites() as new_site:
-        # This run compiles the kernels that are not yet cached, and warms the broker.
-        STREAMS["usual"].write(path := Path(folder, "warming.csv"), seed)
-        list(on_readings(new_site, STREAMS["usual"], path))
-        write_flows(path, FLOWS["small"], seed)
-        list(on_flows(new_site, FLOWS["small"], path))
-        for size, stream in STREAMS.items():
-            stream.write(path := Path(folder, f"{size}.csv"), seed)
-            readings[size] = dict(on_readings(new_site, stream, path))
-        for size, count in FLOWS.items():
-            write_flows(path := Path(folder, f"flows {size}.csv"), count, seed)
-            flows[size] = dict(on_flows(new_site, count, path))
-    show(f"Readings through Kafka, seed {seed}", readings)
-    show(f"Flows through Kafka, seed {seed}", flows)
+        for name in [word for word in sys.argv[1:] if word in parts] or parts:
+            parts[name](new_site, Path(folder), seed)
 
 
 if __name__ == "__main__":

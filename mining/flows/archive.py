@@ -14,6 +14,12 @@ MAX_BYTES = 256 << 20
 _SMALL_BYTES = 64 << 10
 
 
+def to_parquet(rows: pl.DataFrame) -> bytes:
+    file = io.BytesIO()
+    rows.write_parquet(file, compression_level=1, statistics=False)
+    return file.getvalue()
+
+
 class Packed(NamedTuple):
     """A `Counted` with its rows as Parquet."""
 
@@ -23,9 +29,7 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, counted: Counted) -> "Packed":
-        file = io.BytesIO()
-        counted.rows.write_parquet(file, compression_level=1, statistics=False)
-        return cls(counted.first, counted.last, file.getvalue())
+        return cls(counted.first, counted.last, to_parquet(counted.rows))
 
     def unpacked(self) -> Counted:
         return Counted(self.first, self.last, pl.read_parquet(self.rows))

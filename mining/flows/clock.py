@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from lagrules.mining.flows.folds import last_ends
 from lagrules.mining.flows.intervals import FOREVER
 from lagrules.mining.flows.sets import Ints
 from lagrules.models.spans import HOUR_MS, MINUTE_MS
@@ -37,15 +38,17 @@ class Clock:
     recent_ms: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     """The ends of the last flows to arrive."""
     heard_ms: int = 0
+    last_ends_ms: dict[int, list[int]] = field(default_factory=dict)
+    """Of the last few flows in each partition."""
 
     def hear(self, end_ms: Ints, exporters: pl.Series, partitions: Ints, now_ms: int) -> None:
         self.heard_ms = max(self.heard_ms, now_ms)
         self.recent_ms = np.concatenate([self.recent_ms, end_ms])[-RECENT_FLOWS:]
         for partition in np.unique(partitions).tolist():
-            newest_ms = self.partitions.get(partition, -FOREVER)
-            self.partitions[partition] = int(end_ms[partitions == partition].max(initial=newest_ms))
-        ends = pl.DataFrame({"exporter": exporters.fill_null(""), "end": end_ms})
-        for name, newest_ms in ends.group_by("exporter", maintain_order=True).max().tail(MAX_EXPORTERS).rows():
+            own = end_ms[partitions == partition]
+            self.partitions[partition] = int(own.max(initial=self.partitions.get(partition, -FOREVER)))
+            self.last_ends_ms[partition] = last_ends(self.last_ends_ms.get(partition, ()), own)
+        for name, newest_ms in _newest_of_each(exporters, end_ms):
             before = self.exporters.pop(name, Exporter(newest_ms, now_ms))
             self.exporters[name] = Exporter(max(newest_ms, before.newest_ms), self.heard_ms)
         for name in list(self.exporters)[:-MAX_EXPORTERS]:
@@ -73,3 +76,10 @@ class Clock:
         ends = np.sort(self.recent_ms)[len(self.recent_ms) // 4 :]
         gaps = np.flatnonzero(np.diff(ends) > max(lateness_ms, HOUR_MS))
         return int(ends[gaps[0] if len(gaps) else -1])
+
+
+def _newest_of_each(exporters: pl.Series, end_ms: Ints) -> list[tuple[str, int]]:
+    if not exporters.count():
+        return [("", int(end_ms.max()))]
+    ends = pl.DataFrame({"exporter": exporters.fill_null(""), "end": end_ms})
+    return ends.group_by("exporter", maintain_order=True).max().tail(MAX_EXPORTERS).rows()

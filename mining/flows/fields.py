@@ -15,6 +15,8 @@ from lagrules.mining.flows.sets import Ints
 from lagrules.mining.threads import spread
 from lagrules.models.flows import BYTE_FIELDS, ITEMS, FlowOptions
 
+EXPORTER = "\0exporter"
+"""A column beside those of items, named as no field is."""
 _THREADED_CELLS = 100_000
 _PROTOCOLS = {"1": "ICMP", "2": "IGMP", "6": "TCP", "17": "UDP", "47": "GRE", "50": "ESP", "58": "ICMP6", "132": "SCTP"}
 _PROTOCOLS |= {"ICMPV6": "ICMP6", "IPV6-ICMP": "ICMP6"}
@@ -23,6 +25,8 @@ WITHOUT_PORTS = ("ICMP", "ICMP6")
 PORTS = ("src_port", "dst_port")
 _THOUSANDS = r"^([1-9][0-9]?)[ ,.']([0-9]{3})$"
 _EXPONENT = r"^[0-9](\.[0-9]+)?[eE]\+0*[0-4]$"
+_PLAIN_PROTOCOL = "^(TCP|UDP|ICMP|ICMP6)$"
+_PLAIN_ADDRESS = "^[0-9a-f]*[.:][0-9a-f]*[.:][0-9a-f.:]*$"
 _SCALES = {"": 1.0, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 _MAX_BYTES = 1e13
 _NO_VALUE = r"(?i)^(|-|n/a|#n/a|nan|null)$"
@@ -40,14 +44,16 @@ class Flows:
     values: pl.DataFrame
     dated: bool
     bytes: Ints | None = None
+    later_ms: Ints | None = None
+    """Where some local times are in the hour that clocks repeat: each flow's start and end, by its second pass."""
 
     def __len__(self) -> int:
         return len(self.start_ms)
 
     def __getitem__(self, rows: NDArray[Any]) -> Self:
         rows = np.flatnonzero(rows) if rows.dtype == np.bool_ else rows
-        sizes = None if self.bytes is None else self.bytes[rows]
-        return type(self)(self.start_ms[rows], self.end_ms[rows], self.values[rows], self.dated, sizes)
+        sizes, later_ms = (None if each is None else each[rows] for each in (self.bytes, self.later_ms))
+        return type(self)(self.start_ms[rows], self.end_ms[rows], self.values[rows], self.dated, sizes, later_ms)
 
 
 def item_values(
@@ -68,10 +74,14 @@ def item_values(
         # Ports are numbered by their values, which is far quicker than looking their text up.
         if field in PORTS and (numbers := cells.cast(pl.UInt16, strict=False)).count() == cells.count():
             cells = numbers
+        is_standard = cells.dtype == pl.UInt16 or (field not in PORTS and not rolled_up and _are_plain(field, cells))
+        if is_standard and dtype == pl.String:
+            return cells.cast(dtype)
         codes, distinct = coded(cells)
-        text = _standard(field, distinct, options, decimal_comma)
+        text = distinct if is_standard else _standard(field, distinct, options, decimal_comma)
         return text.extend_constant(None, 1).cast(dtype)[codes]
 
+    rolled_up = (options.ipv4_prefix, options.ipv6_prefix) != (None, None)
     fields = list(dict.fromkeys(field for _, field in layout.items))
     ports = [field for field in fields if field in PORTS and "proto" in layout.fields]
     fields += ["proto"] if ports and "proto" not in fields else []
@@ -112,6 +122,11 @@ def _written_sizes(text: pl.Series, decimal_comma: bool) -> pl.Series:
     scale = text.str.extract("([KMGT]?)$").replace_strict(_SCALES)
     number = text.str.strip_chars_end("KMGT ").str.replace(",", ".").cast(pl.Float64, strict=False)
     return (number * scale).round().cast(pl.Int64, strict=False)
+
+
+def _are_plain(field: str, cells: pl.Series) -> bool:
+    """Whether these are addresses or protocols that `_standard` would leave as they are. Most are."""
+    return cells.str.contains(_PLAIN_PROTOCOL if field == "proto" else _PLAIN_ADDRESS).all()
 
 
 def _trimmed(text: pl.Series) -> pl.Series:

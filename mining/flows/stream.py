@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from lagrules.mining.flows.archive import Archive, Packed
+from lagrules.mining.flows.archive import Archive, Packed, to_parquet
 from lagrules.mining.flows.clock import Clock, Exporter
 from lagrules.mining.flows.fields import Flows
+from lagrules.mining.flows.folds import unfolded
 from lagrules.mining.flows.intervals import (
     AT,
-    BYTES,
     COUNT,
     FOREVER,
     MAX_WINDOWS_A_FLOW,
@@ -76,6 +76,7 @@ class FlowStream:
 
     def accept(self, flows: Flows, exporters: pl.Series, partitions: Ints, now_ms: int) -> list[Rejection]:
         """Count or reject each of `flows`, which came at `now_ms` by the wall clock."""
+        flows = unfolded(flows, partitions, self._clock.last_ends_ms)
         first, last = extents(flows, self._section)
         late = f"its interval is final: it is over lateness ({self._section.lateness or '1h'}) behind the other flows"
         faults = (
@@ -144,9 +145,9 @@ class FlowStream:
         for rows in (rows for rows in live if id(rows) not in packed):
             kind = "closed" if isinstance(rows, Packed) else "chunk"
             name = next(name for number in count() if (name := f"{kind}{number}") not in self._parts)
-            self._parts[name] = rows, pack(rows) if isinstance(rows, Packed) else _pack_chunk(rows)
+            self._parts[name] = rows, pack(rows) if isinstance(rows, Packed) else to_parquet(rows)
         head = _Head(
-            (clock.exporters, clock.partitions, clock.recent_ms, clock.heard_ms),
+            (clock.exporters, clock.partitions, clock.recent_ms, clock.heard_ms, clock.last_ends_ms),
             *(tally.first, tally.last, tally.first_end_ms, tally.dated),
             *(self._final_ms, self._reopened_ms, self._corrected_ms, self._utc_days),
         )
@@ -164,8 +165,9 @@ class FlowStream:
         tally.first, tally.last, tally.first_end_ms, tally.dated = head.first, head.last, head.first_end_ms, head.dated
         for name, part in parts.items():
             if name.startswith("chunk"):
-                tally.chunks.append(_unpack_chunk(part))
-                self._parts[name] = tally.chunks[-1], part
+                tally.chunks.append(_chunk_of_format_1(part) if format == 1 else pl.read_parquet(part))
+                if format > 1:
+                    self._parts[name] = tally.chunks[-1], part
             elif name.startswith("closed"):
                 self._archive.parts.append(Packed(*unpack(part)))
                 self._parts[name] = self._archive.parts[-1], part
@@ -186,12 +188,8 @@ def _head_of_format_1(head: Mapping[str, Any]) -> _Head:
     return _Head(clock, first, last, first_end_ms, dated, closed_ms, first[:0], -FOREVER, utc_days=True)
 
 
-def _pack_chunk(rows: pl.DataFrame) -> bytes:
-    return pack({each.name: each.to_numpy() if each.name in (AT, COUNT) else each.to_list() for each in rows})
-
-
-def _unpack_chunk(packed: bytes) -> pl.DataFrame:
+def _chunk_of_format_1(packed: bytes) -> pl.DataFrame:
     columns = unpack(packed).items()
     return pl.DataFrame(
-        [pl.Series(name, cells, pl.Int64 if name in (AT, COUNT, BYTES) else pl.String) for name, cells in columns]
+        [pl.Series(name, cells, pl.Int64 if name in (AT, COUNT) else pl.String) for name, cells in columns]
     )

@@ -8,6 +8,7 @@ import polars as pl
 
 from lagrules.mining.align.times import LARGEST_PLAIN_TIME, epoch_ms, epoch_unit_ms, in_unit
 from lagrules.mining.flows.layouts import FlowLayout
+from lagrules.mining.flows.sets import Ints
 from lagrules.models.flows import DURATION_UNITS_MS
 from lagrules.models.settings import TimeOptions
 from lagrules.models.spans import DAY_MS, HOUR_MS
@@ -35,6 +36,10 @@ class FlowTimes(NamedTuple):
     uptimes: bool = False
     """They count from when the exporter started, and nothing tells when that was."""
 
+    def in_rows(self) -> Ints:
+        """A row of starts and one of ends, with 0 for null."""
+        return np.array([(ms.fill_null(0) if ms.has_nulls() else ms).to_numpy() for ms in (self.start, self.end)])
+
 
 def flow_times(frame: pl.DataFrame, layout: FlowLayout, read: ReadColumns, now_ms: int) -> FlowTimes:
     """The layout must have a start. `now_ms` only tells which numbers could be recent dates."""
@@ -43,6 +48,8 @@ def flow_times(frame: pl.DataFrame, layout: FlowLayout, read: ReadColumns, now_m
     cells = {field: _given(frame, layout, field) for field in ("start", "end") if field in layout.fields}
     columns, dated = read(list(cells.values()))
     start = columns[0]
+    if layout.endings[:1] == ["end"] and not cells["end"].has_nulls():
+        return FlowTimes(start, columns[1], dated)
     end, open_ = start.clear(len(start)), pl.repeat(True, len(start), eager=True)
     for field in layout.endings:
         given = cells["end"] if field == "end" else _given(frame, layout, field)
@@ -53,21 +60,25 @@ def flow_times(frame: pl.DataFrame, layout: FlowLayout, read: ReadColumns, now_m
     return FlowTimes(start, start.zip_with(open_, end) if layout.export.instants else end, dated)
 
 
-def read_times(cells: pl.Series, options: TimeOptions, patterns: Sequence[str] = ()) -> tuple[pl.Series, bool]:
+def read_times(
+    cells: pl.Series, options: TimeOptions, patterns: Sequence[str] = (), later: bool = False
+) -> tuple[pl.Series, bool]:
     """Milliseconds, null where unreadable, and whether any is a date. The size of a number tells its unit.
 
     >>> read_times(pl.Series(["1582619400", "1582619400000000000", "2020-02-25 08:30"]), TimeOptions())[0].n_unique()
     1
     """
     if not (cells.dtype == pl.String or cells.dtype.is_numeric()) or options.time_format:
-        return epoch_ms(cells, options.timezone, options.time_format), True
+        return epoch_ms(cells, options.timezone, options.time_format, later), True
+    if cells.dtype == pl.String and not patterns and cells.count() and cells.str.contains(":", literal=True).all():
+        return epoch_ms(cells, options.timezone, later=later), True
     numbers = _numbers(cells)
     size = numbers.abs().fill_null(0).to_numpy()
     # Plain numbers are held as thousandths, as if they were seconds.
     times = in_unit(numbers, epoch_unit_ms(np.maximum(size, LARGEST_PLAIN_TIME)))
     for pattern in (*patterns, None):
         if times.count() < cells.count():
-            times = times.fill_null(epoch_ms(cells, options.timezone, pattern))
+            times = times.fill_null(epoch_ms(cells, options.timezone, pattern, later))
     return times, cells.count() > numbers.count() or bool(size.max(initial=0) >= LARGEST_PLAIN_TIME)
 
 

@@ -7,6 +7,7 @@ import sys
 from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -169,6 +170,28 @@ def test_the_hour_that_repeats_gets_a_note():
     frame = pl.DataFrame({"ts": ["2024-10-27 02:30:00"], "td": [1], "pr": [6]})
     with pytest.warns(UserWarning, match="hour that the clocks of Europe/Paris repeat"):
         mine_flows(frame, timezone="Europe/Paris")
+
+
+@pytest.mark.parametrize("ending", ["end", "duration"])
+def test_the_hour_that_repeats_is_told_apart_by_the_order_of_flows(ending):
+    change = datetime(2024, 10, 27, 1, tzinfo=UTC).timestamp()
+    flows = feeds.traffic(900, change - 4500, every=10)
+    flows.insert(500, flows.pop(0))
+
+    def written(flow):
+        start, end = (f"{datetime.fromtimestamp(time, ZoneInfo('Europe/Paris')):%F %T}" for time in flow[:2])
+        record = {key: value for key, value in flow.tidy().items() if key != "end"} | {"start": start}
+        return record | {ending: end if ending == "end" else flow.end - flow.start}
+
+    options = {"window": "10m", "assign": "overlap", "timezone": "Europe/Paris"}
+    expected = feeds.mined([flow.tidy() for flow in flows], **options)
+    frame = pl.DataFrame(map(written, flows))
+    assert rules_of(list(frame.iter_slices(250)), **options) == rules_of(frame.reverse(), **options) == expected
+    with Simulation(now=change + 5000, fetch_sizes=(1, 300), flows={"net": options | {"topic": "t"}}) as site:
+        for flow in flows:
+            site.send("t", written(flow))
+        site.wait(3 * 3600)
+        assert feeds.folded(site.records("flow-rules", "net")) == expected
 
 
 def test_flows_past_the_room_there_is_are_refused():

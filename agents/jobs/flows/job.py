@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lagrules.agents.jobs.flows.decoder import Payload
+from lagrules.agents.jobs.flows.payload import Payload
 from lagrules.agents.jobs.job import Background, Snapshot
 from lagrules.agents.jobs.sensors.deltas import MAX_PUBLISHED_RULES
 from lagrules.agents.kafka.codecs import from_json
@@ -36,7 +36,7 @@ class FlowJob:
 
     def synchronize(self, batch: Batch, rows: NDArray[np.intp], drained_ms: Mapping[str, int]) -> list[Rejection]:
         payload, rejections = Payload(*batch.payload), []
-        if len(places := np.flatnonzero(~np.isin(rows, payload.others))):
+        if len(places := np.flatnonzero(~np.isin(rows, np.array(payload.others, np.intp)))):
             rejections = self._stream.accept(
                 *payload.flows(rows[places]), batch.partitions()[rows[places]], batch.now_ms
             )

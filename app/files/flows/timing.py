@@ -4,6 +4,8 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -11,8 +13,10 @@ from numpy.typing import NDArray
 
 from lagrules.files.dates import NO_TIME, TimeColumn, settle_order
 from lagrules.files.orders import Order
+from lagrules.mining.align.times import clocks_go_back
 from lagrules.mining.flows import times
 from lagrules.mining.flows.fields import Flows
+from lagrules.mining.flows.folds import last_ends, unfolded
 from lagrules.mining.flows.intervals import MAX_WINDOWS_A_FLOW, extents, too_long
 from lagrules.mining.flows.layouts import FlowLayout
 from lagrules.models.errors import InputError, LimitError
@@ -59,11 +63,12 @@ class Timer:
         self._now_ms = round(time.time() * 1000)
         self._order: Order | None = None
         self._recent = False
+        self._last_ends_ms: list[int] = []
 
     def timed(self, flows: Flows, frame: pl.DataFrame, layout: FlowLayout, commas: bool, where: Where) -> Flows:
         """`flows` with the times in the rows of `frame`. A time that cannot be read is an error."""
         frame = frame.with_columns(**{cells.name: cells for cells in self._plain_numbers(frame, layout, commas)})
-        read = times.flow_times(frame, layout, lambda columns: self._read(columns, layout, where), self._now_ms)
+        read = times.flow_times(frame, layout, partial(self._read, layout, where, False), self._now_ms)
         undated = (read.start.is_null() | read.end.is_null()).to_numpy()
         if undated.any():
             self._check_unread(frame, layout, read, where)
@@ -78,8 +83,13 @@ class Timer:
             undated = undated | self._implausible(read)
         self._left_out.add(_UNDATED, undated, where)
 
-        start_ms, end_ms = read.start.fill_null(0).to_numpy(), read.end.fill_null(0).to_numpy()
+        start_ms, end_ms = ms = read.in_rows()
         flows = Flows(start_ms, end_ms, flows.values, read.dated, flows.bytes)
+        if read.dated and clocks_go_back(ms, self._query.timezone):
+            later = times.flow_times(frame, layout, partial(self._read, layout, where, True), self._now_ms)
+            flows = replace(flows, later_ms=later.in_rows().T)
+            flows = unfolded(flows, np.zeros(len(flows), np.int64), {0: self._last_ends_ms})
+        self._last_ends_ms = last_ends(self._last_ends_ms, flows.end_ms)
         backwards = (flows.end_ms < flows.start_ms) & ~undated
         self._left_out.add(_BACKWARDS, backwards, where)
         sound = np.flatnonzero(~(undated | backwards))
@@ -103,7 +113,9 @@ class Timer:
                     cells = cells.str.replace(_DECIMAL_COMMA, "$1.$2")
                 yield cells
 
-    def _read(self, columns: Sequence[pl.Series], layout: FlowLayout, where: Where) -> tuple[list[pl.Series], bool]:
+    def _read(
+        self, layout: FlowLayout, where: Where, later: bool, columns: Sequence[pl.Series]
+    ) -> tuple[list[pl.Series], bool]:
         query, samples = self._query, [cells.drop_nulls().head(20) for cells in columns]
         if not any(times.read_times(cells, query)[1] for cells in samples):
             plain = [times.read_times(cells, query) for cells in columns]
@@ -116,13 +128,15 @@ class Timer:
             usual = "dmy" if layout.export.day_first else None
             # No row is said to have values, so that the fault is worded here, where the options are others.
             read = reader.read(self._order or usual, lambda: np.zeros(len(columns[0]), np.bool_))
-            if read.later is not None:
+            values = read.values
+            if later and read.later is not None:
+                values = read.later
                 self._notes.append(
-                    f"Some times are in the hour that the clocks of {query.timezone} repeat, and all were taken as its "
-                    "first pass. An export in UTC tells the two apart."
+                    f"Some times are in the hour that the clocks of {query.timezone} repeat, and each was put in the "
+                    "pass nearer to the rows before it. If the rows are not in the exporter's order, export in UTC."
                 )
             # A column that is mostly zeros is not taken for dates.
-            ms = pl.Series(read.values).replace(NO_TIME, None) if read.timed else times.read_times(cells, query)[0]
+            ms = pl.Series(values).replace(NO_TIME, None) if read.timed else times.read_times(cells, query)[0]
             result.append(ms)
         return result, True
 
