@@ -11,6 +11,7 @@ from typing import Any
 
 from numba.core import caching
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 
 class _Given(caching.UserProvidedCacheLocator):
@@ -35,8 +36,10 @@ class _Cache(caching.FunctionCache):
     _impl_class: Any = _Implementation
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        """Numba would first import all that it can compile, which takes far longer than loading any kernel."""
+        rtsys.initialize(target_context)
         with suppress(OSError):
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:

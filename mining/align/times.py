@@ -42,22 +42,27 @@ def epoch_ms(times: pl.Series, timezone: str = "UTC", time_format: str | None = 
         return _from_number(times, time_format)
     if times.dtype.is_nested() or times.dtype in (pl.Object, pl.Binary):
         return pl.Series(times.name, [None] * len(times), pl.Int64)
-    text = times.cast(pl.String).str.strip_chars()
+    text = times.cast(pl.String)
+    for pattern, zone in [] if time_format else _fixed_width(text, timezone):
+        # Trimming and a change of case take longer than reading.
+        if (tidy := _from_pattern(text, pattern, zone, later)).null_count() == text.null_count():
+            return tidy
+    text = text.str.strip_chars()
     given = [(time_format, timezone)] if time_format and time_format != "%s" else []
     first, *others = (given or _fixed_width(text, timezone)) + [(iso, timezone) for iso in (*_WITH_OFFSET, *_LOCAL)]
     # RFC 3339 allows "t" and "z".
     result = _from_pattern(text if given else text.str.to_uppercase(), *first, later)
-    for pattern in (*others, None):
+    for other in (*others, None):
         if result.null_count() == text.null_count():
             break
         unread = (result.is_null() & text.is_not_null()).arg_true()
         rest = text.gather(unread).str.to_uppercase()
-        read = _from_pattern(rest, *pattern, later) if pattern else _from_number(rest, time_format)
+        read = _from_pattern(rest, *other, later) if other else _from_number(rest, time_format)
         result = result.scatter(unread, read)
     return result
 
 
-def clocks_go_back(time_ms: NDArray[np.float64], timezone: str) -> bool:
+def clocks_go_back(time_ms: NDArray[np.float64] | NDArray[np.int64], timezone: str) -> bool:
     """Whether they do within a day or so of any of these times. If not, `later` makes no difference."""
     if timezone == "UTC":
         return False

@@ -41,7 +41,7 @@ class Clock:
     last_ends_ms: dict[int, list[int]] = field(default_factory=dict)
     """Of the last few flows in each partition."""
 
-    def hear(self, end_ms: Ints, exporters: pl.Series, partitions: Ints, now_ms: int) -> None:
+    def hear(self, end_ms: Ints, exporters: pl.Series | None, partitions: Ints, now_ms: int) -> None:
         self.heard_ms = max(self.heard_ms, now_ms)
         self.recent_ms = np.concatenate([self.recent_ms, end_ms])[-RECENT_FLOWS:]
         for partition in np.unique(partitions).tolist():
@@ -78,8 +78,8 @@ class Clock:
         return int(ends[gaps[0] if len(gaps) else -1])
 
 
-def _newest_of_each(exporters: pl.Series, end_ms: Ints) -> list[tuple[str, int]]:
-    if not exporters.count():
+def _newest_of_each(exporters: pl.Series | None, end_ms: Ints) -> list[tuple[str, int]]:
+    if exporters is None:
         return [("", int(end_ms.max()))]
     ends = pl.DataFrame({"exporter": exporters.fill_null(""), "end": end_ms})
     return ends.group_by("exporter", maintain_order=True).max().tail(MAX_EXPORTERS).rows()

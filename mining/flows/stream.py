@@ -74,7 +74,7 @@ class FlowStream:
         self._utc_days = False
         self._parts: dict[str, tuple[object, bytes]] = {}
 
-    def accept(self, flows: Flows, exporters: pl.Series, partitions: Ints, now_ms: int) -> list[Rejection]:
+    def accept(self, flows: Flows, exporters: pl.Series | None, partitions: Ints, now_ms: int) -> list[Rejection]:
         """Count or reject each of `flows`, which came at `now_ms` by the wall clock."""
         flows = unfolded(flows, partitions, self._clock.last_ends_ms)
         first, last = extents(flows, self._section)
@@ -89,8 +89,8 @@ class FlowStream:
         }
         if rejections:
             sound = np.delete(np.arange(len(flows)), list(rejections))
-            flows, exporters, partitions = flows[sound], exporters[sound], partitions[sound]
-            first, last = first[sound], last[sound]
+            flows, partitions, first, last = flows[sound], partitions[sound], first[sound], last[sound]
+            exporters = None if exporters is None else exporters[sound]
         if len(flows):
             for counted in self._archive.take_touched(*union(first, last)):
                 self._tally.reopen(counted)

@@ -103,8 +103,8 @@ def _given(frame: pl.DataFrame, layout: FlowLayout, field: str) -> pl.Series:
     """A field's cells, with null where the export says that it has no value."""
     if not layout.export.instants:
         cells = layout.cells(frame, field)
-        if cells.dtype == pl.String and (zeros := cells.str.starts_with(_ZERO_DATE)).any():
-            return cells.set(zeros, None)
+        if cells.dtype == pl.String and str(cells.min()) < "0001":  # Far quicker than a look at each cell.
+            return cells.set(cells.str.starts_with(_ZERO_DATE), None)
         return cells
     pattern = _NO_VALUE if field in DURATION_UNITS_MS else f"{_NO_VALUE}|{NO_TIME}"
     columns = [frame[column] for column in layout.fields[field]]

@@ -25,8 +25,8 @@ class Payload(NamedTuple):
     later_ms: Ints | None = None
     """As in `Flows`."""
 
-    def flows(self, rows: NDArray[np.intp]) -> tuple[Flows, pl.Series]:
-        """The flows in these rows, which are in rising order, and their exporters."""
+    def flows(self, rows: NDArray[np.intp]) -> tuple[Flows, pl.Series | None]:
+        """The flows in these rows, which are in rising order, and their exporters if any is named."""
         if isinstance(self.texts, bytes):
             texts = pl.read_ipc_stream(self.texts)
         else:
@@ -34,9 +34,7 @@ class Payload(NamedTuple):
         texts = texts if texts.width else pl.DataFrame(height=len(self.start_ms))
         flows = Flows(self.start_ms, self.end_ms, texts, self.dated, self.sizes, self.later_ms)
         flows = flows if len(rows) == len(flows) else flows[rows]
-        if EXPORTER in texts.columns:
-            return flows, flows.values.drop_in_place(EXPORTER)
-        return flows, pl.Series(dtype=pl.String).clear(len(rows))
+        return flows, flows.values.drop_in_place(EXPORTER) if EXPORTER in texts.columns else None
 
 
 def packed_texts(texts: pl.DataFrame) -> bytes:

@@ -144,6 +144,9 @@ def _struct_reader(shape: _Shape) -> tuple[Callable[[bytes], Any], dict[str, Cal
 
 def _cells(path: str, values: list[Any], rows: NDArray[np.intp], rejections: list[Rejection]) -> pl.Series:
     """The values as whole numbers, or else as text."""
+    if type(values[0]) is str:
+        with suppress(TypeError):
+            return pl.Series(path, values, dtype=pl.String)
     kinds = set(map(type, values)) - {NoneType}
     if kinds == {int}:
         with suppress(TypeError, OverflowError):
