@@ -4,16 +4,16 @@ Ingest, the verdict on repeated offsets, checkpoints, publishing and `rejected` 
 A kind supplies a `Decoder`, which ingest runs on any worker, and a `Job`, which lives on the worker that owns it.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.agents.jobs.parsing import Parser
-from lagrules.agents.kafka.records import Record, Records
+from lagrules.agents.kafka.records import Fetch, Partition, Record, Records
 from lagrules.agents.state.batches import Batch
 from lagrules.agents.state.checkpoints import Parts
 from lagrules.agents.state.progress import Consumed, JobStatus
@@ -69,6 +69,26 @@ class Decoder(Protocol):
 
     def describe(self, payload: Any, row: int) -> str:
         """A sound row in words, for `worker --check`."""
+
+
+class Share(NamedTuple):
+    """A job's part of a fetch."""
+
+    records: Records
+    runs: Sequence[tuple[Partition, int]]
+    """Where they came from: partitions in turn, each with how many of the records."""
+    decode: Callable[[slice | NDArray[np.intp]], tuple[Any, list[Rejection]]]
+    """What `Decoder.decode` gives for some of the rows."""
+
+
+class Reader(Protocol):
+    """Does the work of several jobs' decoders at once."""
+
+    def shares(self, fetch: Fetch, now_ms: int) -> Iterator[tuple[str, Share]]:
+        """Of the jobs that have any records in `fetch`."""
+
+    def nothing(self, now_ms: int) -> Share:
+        """That of a job that has none."""
 
 
 class Job(Protocol):

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import chain, compress, count
 from operator import length_hint
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -45,6 +45,7 @@ class Records:
     """Where rows are the entries of records: each one's number in its record, or -1 for a whole record at fault."""
     _split: "Records | None" = None
     _taken: list[slice | NDArray[np.intp]] = field(default_factory=list)
+    _names: Sequence[Hashable] = ()
     _rows: dict[Hashable, dict[Hashable, NDArray[np.intp]]] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -54,7 +55,7 @@ class Records:
         numbers = rows if isinstance(rows, slice) else rows.tolist()
 
         def taken(column: list[Any]) -> list[Any]:
-            return column[numbers] if isinstance(numbers, slice) else [column[n] for n in numbers]
+            return column[numbers] if isinstance(numbers, slice) else list(map(column.__getitem__, numbers))
 
         documents = None if self.documents is None else taken(self.documents)
         entries = None if self.entries is None else self.entries[rows]
@@ -70,6 +71,8 @@ class Records:
 
     @classmethod
     def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
         keys, values = chain(*(part.keys for part in parts)), chain(*(part.values for part in parts))
         whole = cls(np.concatenate([part.offsets for part in parts]), list(keys), list(values))
         if all(part.documents for part in parts if part.values):
@@ -112,13 +115,15 @@ class Records:
         """The records that no job has taken, by the name that they bear."""
         if self._split is not None:
             return self._split.skipped()
-        left = np.ones(len(self) if self._rows else 0, np.bool_)
+        if not self._names:
+            return Counter()
+        left = np.ones(len(self), np.bool_)
         for taken in self._taken:
             left[taken] = False
-        if not left.any():
-            return Counter()
-        named = ((name, rows) for name, rows in next(iter(self._rows.values())).items() if left[rows[0]])
-        return Counter({n.decode(errors="replace") if isinstance(n, bytes) else str(n): len(rows) for n, rows in named})
+        counts = Counter(compress(self._names, left.tolist()))
+        return Counter(
+            {name.decode(errors="replace") if isinstance(name, bytes) else str(name): n for name, n in counts.items()}
+        )
 
     def sizes(self) -> NDArray[np.int64]:
         """The bytes of each key and value together."""
@@ -129,13 +134,18 @@ class Records:
         self._taken.append(slice(None))
         return self
 
+    def take_rows(self, rows: NDArray[np.intp], names: Sequence[Hashable]) -> Self:
+        """Some records, which were chosen by the `names` that they all bear."""
+        self._taken.append(rows)
+        self._names = self._names or names
+        return self[rows]
+
     def take(self, names: Iterable[Hashable], way: Hashable, names_of: Callable[[Self], Sequence[Hashable]]) -> Self:
         """The records that bear one of `names`. They are sorted out once for all jobs that name them the same `way`."""
         if way not in self._rows:
             self._rows[way] = _rows_by_name(names_of(self))
         found = [self._rows[way][name] for name in names if name in self._rows[way]]
         rows = np.sort(np.concatenate([NO_RECORDS.offsets, *found]))
-        self._taken.append(rows)
         return self[rows]
 
 

@@ -63,9 +63,9 @@ def sample_topics(config: Config) -> tuple[list[Finding], list[str]]:
             if topic not in samples:
                 findings.append(Finding(name, topic, 0, 0, "", notes[topic]))
                 continue
-            own, strangers = shares[name][topic], Strangers(decoder.sensors)
-            strangers.add(samples[topic].skipped())
-            skipped = strangers.take()
+            own, strangers = shares[name][topic], Strangers({name: decoder})
+            strangers.add(topic, samples[topic].skipped())
+            skipped = strangers.take(name)
             rejections, doubtful, example = _judge(decoder, job, topic, own)
             watch.note(now_ms(), len(own), rejections, 0, skipped, doubtful)
             problem = "; ".join(filter(None, [_problem(samples[topic], own, rejections, skipped), notes.get(topic)]))

@@ -7,7 +7,7 @@ import msgpack
 import numpy as np
 import pytest
 
-from lagrules.agents.forward import admission, forwarder
+from lagrules.agents.forward import admission, batcher
 from lagrules.agents.jobs.entries import MAX_ENTRIES
 from lagrules.agents.jobs.kinds import decoders_of
 from lagrules.agents.kafka.clients import MAX_MESSAGE_BYTES
@@ -95,7 +95,7 @@ def batches(readings):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_each_entry_gets_one_verdict_though_records_are_cut_and_workers_crash(seed, monkeypatch):
-    monkeypatch.setattr(forwarder, "_BATCH_BYTES", 250)
+    monkeypatch.setattr(batcher, "_BATCH_BYTES", 250)
     monkeypatch.setattr(admission, "_BATCHED_BYTES_AT_ONCE", 1500)
     readings, bad = list(lane_readings(random.Random(seed), 6)), {"station": "a", "lane": 1, "speed": "fast", "flow": 1}
     groups = {"g": GROUP | {"records": "d"}, "h": GROUP | {"records": "d", "sensors": ["b"]}}

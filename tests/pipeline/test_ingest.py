@@ -13,14 +13,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lagrules.agents.forward import forwarder
+from lagrules.agents.forward.batcher import Batcher, Head
 from lagrules.agents.forward.intake import Intake
 from lagrules.agents.jobs.documents import read_times
-from lagrules.agents.jobs.kinds import decoders_of
+from lagrules.agents.jobs.kinds import decoders_of, readers_of
 from lagrules.agents.kafka.clients import MAX_MESSAGE_BYTES
 from lagrules.agents.kafka.cluster import Topic
 from lagrules.agents.kafka.records import Records
-from lagrules.agents.state.batches import Batch
+from lagrules.agents.state.batches import Batch, Skipped
 from lagrules.agents.state.progress import Consumed, JobStatus, Progress
 from lagrules.mining.align.times import epoch_ms
 from lagrules.models.config import Config
@@ -120,6 +120,45 @@ def test_a_shared_topic_gives_each_group_its_own_records_in_order(fields, names)
     assert fetched.skipped().total() == names.count("stranger")
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_groups_read_together_what_each_reads_alone(seed, monkeypatch):
+    monkeypatch.setattr("lagrules.agents.jobs.sensors.decoder._BLOCK_RECORDS", 7)
+    rng, sensors, topics = random.Random(seed), list("abcde"), ["all", "t.a", "t.b", "t.c"]
+    layouts = [
+        {"topic": "all"},
+        {"topic": "t.{sensor}"},
+        {"topic": "all", "fields": {"sensor": "id"}},
+    ]
+    options = [{}, {}, {}, {"missing": ["x"]}, {"timezone": "Asia/Tokyo"}, {"names": {"z": ["y"]}}]
+    groups = {
+        f"g{n}": {"step": "5m", "sensors": rng.sample(sensors, 3)} | rng.choice(layouts) | rng.choice(options)
+        for n in range(8)
+    }
+    decoders = decoders_of(Config.parse({"groups": groups}))
+
+    def record(offset):
+        name, time = rng.choice([*sensors, "stranger", None]), rng.choice(["2020-01-01 00:00", offset, "soon"])
+        value = json.dumps({"id": name, "time": time, "state": rng.choice(["w", "x", "y", None])})
+        return offset, name and name.encode(), rng.choice([value.encode()] * 9 + [b"{"])
+
+    def said(offsets, payload, rejections):
+        states, sensor, times, codes, *_ = payload
+        assert set(codes[~np.isnan(codes)]) <= set(range(len(states)))
+        named = [None if np.isnan(code) else states[int(code)] for code in codes[:, 0]]
+        details = {row: detail for row, _, detail in rejections}
+        return [(offsets[row], details.get(row) or (sensor[row], times[row], named[row])) for row in range(len(named))]
+
+    fetch = {(topic, n): Records.of(list(map(record, range(rng.randrange(20))))) for topic in topics for n in (0, 1)}
+    shares = dict(share for reader in set(readers_of(decoders).values()) for share in reader.shares(fetch, NOW))
+    for name, decoder in decoders.items():
+        own = {where: decoder.select(where[0], fetch[where]) for where in fetch if where[0] in decoder.topics}
+        alone = [row for p, r in own.items() for row in said(r.offsets, *decoder.decode(r, [(p[0], len(r))], NOW))]
+        assert (name in shares) == bool(alone)
+        if share := shares.get(name):
+            assert said(share.records.offsets, *share.decode(slice(None))) == alone
+            assert [run for run in share.runs if run[1]] == [(where, len(r)) for where, r in own.items() if r]
+
+
 @pytest.mark.parametrize("zone", ["Europe/London", "America/Havana", "Pacific/Auckland", "Australia/Lord_Howe"])
 def test_a_repeated_hour_is_offered_in_both_passes_in_a_backlog_and_alone(zone):
     times = pl.datetime_range(datetime(2024, 1, 1), datetime(2025, 1, 1), "30m", eager=True).dt.to_string("%F %R")
@@ -143,18 +182,18 @@ def test_remembered_times_are_those_of_their_own_zone_and_format(monkeypatch):
 
 
 def forward(batcher, records, end):
-    fetch = {PARTITION: Records.of(records)}
-    fetch[PARTITION].end = end
-    return [batch.pack() for batch in batcher.batches(fetch, fetch, {}, NOW, {})]
+    fetch, reader = {PARTITION: Records.of(records)}, decoder().reader(["g"])
+    share = dict(reader.shares(fetch, NOW)).get("g") or reader.nothing(NOW)
+    return [batch.pack() for batch in batcher.batches({PARTITION: Head(end, drained_ms=NOW)}, share, Skipped, NOW)]
 
 
 def batcher(consumed):
-    return forwarder.Batcher(decoder(), Progress(0, 0, consumed), {"sensors.a": Topic("id", 1)}, {PARTITION: 0})
+    return Batcher(decoder(), Progress(0, 0, consumed), {"sensors.a": Topic("id", 1)}, {PARTITION: 0})
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_each_offset_gets_one_verdict_however_ingest_restarts_and_overlaps(seed, monkeypatch):
-    monkeypatch.setattr(forwarder, "_BATCH_BYTES", 300)
+    monkeypatch.setattr("lagrules.agents.forward.batcher._BATCH_BYTES", 300)
     rng = random.Random(seed)
     log = [Record(n, None, b"bad" if n % 7 == 0 else b'{"time": %d, "speed": 1}' % n) for n in range(200) if n % 11]
     verdicts, ingests = [], []

@@ -1,8 +1,8 @@
-"""Which records are a group's, and what they say."""
+"""Which records are a group's, and what they say. Groups that read records alike decode each once between them."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from hashlib import blake2b
-from itertools import repeat
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 
 from lagrules.agents.jobs.documents import Documents
 from lagrules.agents.jobs.entries import Splitter
-from lagrules.agents.jobs.job import PLAUSIBLE_MS, TopicRuns
+from lagrules.agents.jobs.job import PLAUSIBLE_MS, Share, TopicRuns
 from lagrules.agents.jobs.parsing import Parser
-from lagrules.agents.kafka.records import Records, factorize
+from lagrules.agents.jobs.sensors.routes import NO_SENSOR, NOWHERE, Routes
+from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Records, factorize
 from lagrules.mining.align.alignment import align
 from lagrules.mining.align.measures import never_negative
 from lagrules.models.config import Config
@@ -24,6 +25,8 @@ from lagrules.models.rejections import Reason, Rejection
 from lagrules.models.spans import DAY_MS
 
 MAX_STATE_CHARACTERS = 200
+_BLOCK_RECORDS = 8192
+"""So many are parsed at a time, and their documents are still in the processor's cache when they are read."""
 
 
 class Payload(NamedTuple):
@@ -43,19 +46,8 @@ class Payload(NamedTuple):
 
 class GroupDecoder:
     def __init__(self, name: str, config: Config, parser: Parser, splitter: Splitter | None) -> None:
+        self._name, self._config, self.parser, self._splitter = name, config, parser, splitter
         self._group = group = config.groups[name]
-        self.parser, self._splitter = parser, splitter
-        self._path = group.fields.get("sensor")
-        own = [(index, sensor) for index, sensor in enumerate(group.sensors) if not group.shares_topic(sensor)]
-        self._by_topic = {group.topic_of(sensor): index for index, sensor in own}
-        self._by_name = {self._as_sent(sensor): index for index, sensor in enumerate(group.sensors)}
-        # A record on a shared topic that names no sensor is rejected once, by the first group on that topic.
-        nameless = [None, self._as_sent("")]
-        self._names_on = {
-            topic: [*map(self._as_sent, sensors), *(nameless if config.first_group_on[topic] == name else [])]
-            for topic, sensors in group.sensors_by_topic.items()
-        }
-        self._never_negative = np.array(list(map(never_negative, group.measures)))
         self.topics: Sequence[str] = group.topics
         self.layout = layout_of(group)
         self.sensors: Sequence[str] = group.sensors
@@ -63,30 +55,27 @@ class GroupDecoder:
         self.start: str = group.start
         self.idle_timeout_ms = group.idle_timeout_ms
 
+    @property
+    def dialect(self) -> Hashable:
+        """All that the meaning of a record depends on, but for whose it is."""
+        group = self._group
+        times = group.timezone, group.time_format, group.max_future
+        values = group.measures, group.missing, group.min_quality, tuple(group.names.items())
+        return self.parser, self._splitter, frozenset(group.fields.items()), times, values
+
+    def reader(self, names: Collection[str]) -> "GroupsReader":
+        """For those groups, which have this one's dialect."""
+        groups = {name: self._config.groups[name] for name in names}
+        return GroupsReader(groups, self._config.first_group_on, self.parser, self._splitter)
+
     def select(self, topic: str, records: Records) -> Records:
-        if self._splitter:
-            records = records.split(self._splitter.split)
-        if topic in self._by_topic:
-            return records.take_all()
-        return records.take(self._names_on[topic], self._path, self._names_of)
+        return self._alone.select(topic, records)[0]
 
     def decode(self, records: Records, topics: TopicRuns, now_ms: int) -> tuple[Any, list[Rejection]]:
-        group, fields = self._group, self._group.fields
-        documents = Documents(records.documents or self.parser.parse(records.values))
-        sensor = self._sensor_column(records, topics, documents)
-        time_ms, later_ms = documents.times(fields.get("time", "time"), group, now_ms + group.max_future.ms)
-        states: tuple[str, ...] = ()
-        if group.measures:
-            values = np.column_stack([documents.numbers(fields.get(m, m), group) for m in group.measures])
-            values[(values < 0) & self._never_negative] = np.nan
-        else:
-            states, values = self._state_column(documents)
-        if "quality" in fields or group.min_quality is not None:
-            quality = documents.numbers(fields.get("quality", "quality"), required=False)
-            values[group.is_poor(quality)] = np.nan
-        lane = _lane_column(documents, fields["lane"]) if "lane" in fields else None
-        in_repeated_hour = later_ms if (later_ms != time_ms).any() else None
-        return Payload(states, sensor, time_ms, values, in_repeated_hour, lane), documents.rejections
+        [(topic, _)] = topics
+        routes = self._alone.routes_of(topic, records)
+        decoded = self._alone.decode(records, routes, now_ms)
+        return decoded.payload(np.arange(len(records)), self._alone.routes.first_sensors(routes))
 
     def implausible(self, payload: Any) -> NDArray[np.bool_]:
         """Days and months do go back further."""
@@ -106,38 +95,134 @@ class GroupDecoder:
         state = next((event[sensor] for event in align(reading, self._group).rows()), "no reading")
         return f"{sensor} at {np.datetime_as_string(time, 's', 'UTC')}: {numbers}{state}"
 
-    def _as_sent(self, sensor: str) -> Hashable:
-        """A sensor's name as a field of a record has it, or else its key."""
-        return sensor if self._path else sensor.encode()
+    @cached_property
+    def _alone(self) -> "GroupsReader":
+        return self.reader([self._name])
+
+
+class GroupsReader:
+    """Reads fetches for `groups` of one dialect."""
+
+    def __init__(
+        self, groups: Mapping[str, Group], first_group_on: Mapping[str, str], parser: Parser, splitter: Splitter | None
+    ) -> None:
+        self.routes, self._parser, self._splitter = Routes(groups, first_group_on), parser, splitter
+        self._dialect = next(iter(groups.values()))
+
+    def shares(self, fetch: Fetch, now_ms: int) -> Iterator[tuple[str, Share]]:
+        taken = {where: self.select(where[0], own) for where, own in fetch.items() if own and where[0] in self.routes}
+        if not taken:
+            return
+        partitions, parts = list(taken), [own for own, _ in taken.values()]
+        records, routes = Records.concat(parts), np.concatenate([own for _, own in taken.values()])
+        source = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+        decoded = self.decode(records, routes, now_ms)
+        for name, rows, sensor in self.routes.deal(routes):
+            places, counts = np.unique(source[rows], return_counts=True) if len(parts) > 1 else ([0], [len(rows)])
+            runs = [(partitions[place], int(count)) for place, count in zip(places, counts, strict=True)]
+            yield name, Share(records[rows], runs, partial(decoded.payload, rows, sensor))
+
+    def nothing(self, now_ms: int) -> Share:
+        no_rows = np.zeros(0, np.intp)
+        return Share(NO_RECORDS, (), partial(_Decoded(self._dialect, 0).payload, no_rows, no_rows.astype(np.int32)))
+
+    def select(self, topic: str, records: Records) -> tuple[Records, NDArray[np.intp]]:
+        """The records, or their entries, that some group takes, and the route of each."""
+        if self._splitter:
+            records = records.split(self._splitter.split)
+        routes = self.routes_of(topic, records)
+        if routes.all():
+            return records.take_all(), routes
+        rows = np.flatnonzero(routes != NOWHERE)
+        return records.take_rows(rows, self._names_of(records)), routes[rows]
+
+    def routes_of(self, topic: str, records: Records) -> NDArray[np.intp]:
+        if route := self.routes.of_topic(topic):
+            return np.full(len(records), route)
+        return self.routes.of_names(topic, self._names_of(records))
+
+    def decode(self, records: Records, routes: NDArray[np.intp], now_ms: int) -> "_Decoded":
+        decoded, is_nameless = _Decoded(self._dialect, len(records)), self.routes.first_sensors(routes) == NO_SENSOR
+        for first in range(0, len(records), _BLOCK_RECORDS):
+            rows = slice(first, first + _BLOCK_RECORDS)
+            parsed = records.documents[rows] if records.documents else self._parser.parse(records.values[rows])
+            documents = Documents(parsed)
+            for row in np.flatnonzero(is_nameless[rows]).tolist():
+                documents.reject(row, Reason.INVALID, "it names no sensor: set the record's key, or fields.sensor")
+            decoded.read(rows, documents, now_ms)
+        return decoded
 
     def _names_of(self, records: Records) -> Sequence[Hashable]:
-        if not self._path:
+        if "sensor" not in self._dialect.fields:
             return records.keys
-        records.documents = records.documents or self.parser.parse(records.values)
-        return Documents(records.documents).texts(self._path)
+        records.documents = records.documents or self._parser.parse(records.values)
+        return Documents(records.documents).texts(self._dialect.fields["sensor"])
 
-    def _sensor_column(self, records: Records, topics: TopicRuns, documents: Documents) -> NDArray[np.int32]:
-        owners = np.array([self._by_topic.get(topic, -1) for topic, _ in topics], np.int32)
-        sensor = np.repeat(owners, [count for _, count in topics])
-        if (shared := sensor < 0).any():
-            names = documents.texts(self._path, required=False) if self._path else records.keys
-            sensor[shared] = np.fromiter(map(self._by_name.get, names, repeat(-1)), np.int32, len(names))[shared]
-        for row in np.flatnonzero(sensor < 0).tolist():
-            documents.reject(row, Reason.INVALID, "it names no sensor: set the record's key, or fields.sensor")
-        return sensor
 
-    def _state_column(self, documents: Documents) -> tuple[tuple[str, ...], NDArray[np.float64]]:
-        path = self._group.fields.get("state", "state")
+class _Decoded:
+    """What some records say, whoever's they are."""
+
+    def __init__(self, dialect: Group, size: int) -> None:
+        self._dialect = dialect
+        self._time_ms, self._later_ms = np.empty((2, size), np.int64)
+        self._has_repeated_hour = False
+        self._values = np.empty((size, len(dialect.measures) or 1))
+        self._lane = np.empty(size, np.uint32) if "lane" in dialect.fields else None
+        self._code_of: dict[str, int] = {}
+        self._states: list[str] = []
+        self._rejections: dict[int, Rejection] = {}
+        self._is_rejected = np.zeros(size, np.bool_)
+
+    def read(self, rows: slice, documents: Documents, now_ms: int) -> None:
+        dialect, fields, values = self._dialect, self._dialect.fields, self._values[rows]
+        time_ms, later_ms = documents.times(fields.get("time", "time"), dialect, now_ms + dialect.max_future.ms)
+        self._time_ms[rows], self._later_ms[rows] = time_ms, later_ms
+        self._has_repeated_hour |= bool((later_ms != time_ms).any())
+        for measure, column in zip(dialect.measures, values.T, strict=False):
+            column[:] = documents.numbers(fields.get(measure, measure), dialect)
+            if never_negative(measure):
+                column[column < 0] = np.nan
+        if not dialect.measures:
+            values[:, 0] = self._state_codes(documents, fields.get("state", "state"))
+        if "quality" in fields or dialect.min_quality is not None:
+            values[dialect.is_poor(documents.numbers(fields.get("quality", "quality"), required=False))] = np.nan
+        if self._lane is not None:
+            self._lane[rows] = _lane_column(documents, fields["lane"])
+        rejections = {rows.start + rejection.row: rejection for rejection in documents.rejections}
+        self._rejections |= rejections
+        self._is_rejected[list(rejections)] = True
+
+    def payload(
+        self, rows: NDArray[np.intp], sensor: NDArray[np.int32], part: slice | NDArray[np.intp] = slice(None)
+    ) -> tuple[Payload, list[Rejection]]:
+        """For the group that takes `rows` as those sensors, or for a `part` of them."""
+        rows, sensor = rows[part], sensor[part]
+        time_ms, values = self._time_ms[rows], self._values[rows]
+        states = self._own_states(values) if self._states else ()
+        is_repeated = self._has_repeated_hour and (self._later_ms[rows] != time_ms).any()
+        later_ms = self._later_ms[rows] if is_repeated else None
+        lane = None if self._lane is None else self._lane[rows]
+        places = np.flatnonzero(self._is_rejected[rows]).tolist() if self._rejections else ()
+        rejections = [self._rejections[rows[place]]._replace(row=place) for place in places]
+        return Payload(states, sensor, time_ms, values, later_ms, lane), rejections
+
+    def _own_states(self, codes: NDArray[np.float64]) -> tuple[str, ...]:
+        """The states among `codes`, which are renumbered to match."""
+        known = codes >= 0
+        used, codes[known] = np.unique(codes[known], return_inverse=True)
+        return tuple(self._states[int(code)] for code in used.tolist())
+
+    def _state_codes(self, documents: Documents, path: str) -> NDArray[np.float64]:
         texts, places = factorize(documents.texts(path))
-        states: dict[str, int] = {}
         code_of = np.full(len(texts), np.nan)
         for place, text in enumerate(texts):
-            if text and (state := self._group.state_of(text)) is not None:
-                code_of[place] = states.setdefault(state, len(states)) if len(state) <= MAX_STATE_CHARACTERS else -1
-        codes = code_of[places]
+            if text and (state := self._dialect.state_of(text)) is not None:
+                is_short = len(state) <= MAX_STATE_CHARACTERS
+                code_of[place] = self._code_of.setdefault(state, len(self._code_of)) if is_short else -1
+        self._states, codes = list(self._code_of), code_of[places]
         for row in np.flatnonzero(codes < 0).tolist():
             documents.reject(row, Reason.INVALID, f"{path} is longer than {MAX_STATE_CHARACTERS} characters")
-        return tuple(states), codes[:, None]
+        return codes
 
 
 def _lane_column(documents: Documents, path: str) -> NDArray[np.uint32]:
