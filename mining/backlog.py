@@ -27,7 +27,7 @@ class _Run:
         self.states = events.states
         self._ticks = None if self.last - self.first < len(events) else events.ticks
         self._part = part
-        self._events: Events | None = None if part and _is_long(events) else events
+        self._events = None if part and _is_long(events) else _by_sensor(events)
 
     def __len__(self) -> int:
         return self._size
@@ -50,6 +50,12 @@ class _Run:
             if _is_long(events):
                 self._events = None
         return self._part
+
+
+def _by_sensor(events: Events) -> Events:
+    """With each sensor's readings together in memory, as they are stored, and as they are counted."""
+    values = None if events.values is None else np.asfortranarray(events.values)
+    return replace(events, codes=np.asfortranarray(events.codes), values=values)
 
 
 def _is_long(events: Events) -> bool:
@@ -147,7 +153,5 @@ class Backlog:
 
 
 def _runs_of(events: Events) -> list[_Run]:
-    """Each sensor's codes lie together in memory, as they are stored, and as arrivals are counted."""
     size = max(_MOST_RUN_CELLS // len(events.sensors), 1)
-    parts = (events[start : start + size] for start in range(0, len(events), size))
-    return [_Run(replace(part, codes=np.asfortranarray(part.codes))) for part in parts]
+    return [_Run(events[start : start + size]) for start in range(0, len(events), size)]

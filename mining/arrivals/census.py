@@ -22,7 +22,7 @@ class Census:
     @classmethod
     def of(cls, events: Events, rows: slice = slice(None)) -> Self:
         table = np.zeros((len(events.sensors), len(events.states), 2), np.int64)
-        _count(np.array(events.codes, np.int16, order="C"), *rows.indices(len(events))[:2], table)
+        _count(np.array(events.codes.T, np.int16, order="C"), *rows.indices(len(events))[:2], table)
         counts: dict[str, dict[str, tuple[int, int]]] = {sensor: {} for sensor in events.sensors}
         seen = table[:, :, 0] > 0
         for (column, code), (readings, stays) in zip(np.argwhere(seen).tolist(), table[seen].tolist(), strict=True):
@@ -53,10 +53,10 @@ class Census:
 
 @kernel
 def _count(codes: NDArray[np.int16], first: int, stop: int, table: NDArray[np.int64]) -> None:
-    for sensor in range(codes.shape[1]):
+    for sensor in range(len(codes)):
         following = MISSING
-        for event in range(len(codes) - 1, first - 1, -1):
-            code = codes[event, sensor]
+        for event in range(codes.shape[1] - 1, first - 1, -1):
+            code = codes[sensor, event]
             if code != MISSING:
                 if event < stop:
                     table[sensor, code, 0] += 1

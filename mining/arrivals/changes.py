@@ -60,8 +60,10 @@ class Changes:
         plain = ranges(settings)
         inside = {name: [*members(name, events.states, plain), False] for name in {item.state for item in self.row_of}}
         table = np.array([inside[item.state] for item in self.row_of], np.bool_).reshape(-1, len(events.states) + 1)
-        self.waits: Waits = np.empty((len(table), len(events)), np.int8 if settings.max_lag < 128 else np.int16)
-        _scan(self.ticks, self.codes, self.columns, table, settings.settle, settings.max_lag, self.waits)
+        self.waits: Waits = np.zeros((len(table), len(events)), np.int8 if settings.max_lag < 128 else np.int16)
+        if len(events):
+            order = self.columns.argsort()
+            _scan(self.ticks, self.codes, self.columns, order, table, settings.settle, settings.max_lag, self.waits)
 
     @cached_property
     def slots(self) -> Slots:
@@ -126,31 +128,55 @@ def _latest(rows: Rows, limits: Rows) -> Rows:
 
 
 @kernel
+def _find_runs(ticks: NDArray[np.int64], readings: NDArray[np.int16], bounds: Rows) -> int:
+    """How many runs of one code at successive ticks there are. `bounds` gets their first events, and then the end."""
+    runs, has_gaps = 1, ticks[-1] - ticks[0] >= len(ticks)
+    for event in range(1, len(ticks)):
+        now, before = np.uint64(event), np.uint64(event - 1)
+        if readings[now] != readings[before] or (has_gaps and ticks[now] - ticks[before] > 1):
+            bounds[runs] = event
+            runs += 1
+    bounds[0], bounds[runs] = 0, len(ticks)
+    return runs
+
+
+@kernel
 def _scan(
     ticks: NDArray[np.int64],
     codes: NDArray[np.int16],
     columns: NDArray[np.int64],
+    order: NDArray[np.intp],
     inside: NDArray[np.bool_],
     settle: int,
     max_lag: int,
     waits: Waits,
 ) -> None:
-    for item in range(len(waits) if len(ticks) else 0):
+    """Fill `waits`, which begin as `NO_ARRIVAL`, a run at a time. In `order`, a sensor's items follow each other."""
+    bounds, column, runs = np.empty(len(ticks) + 1, np.int64), -1, 0
+    for item in order:
         readings, is_inside, own = codes[columns[item]], inside[item], waits[item]
+        if columns[item] != column:
+            column, runs = columns[item], _find_runs(ticks, readings, bounds)
         last_inside = last_read = ticks[0] - settle - 1
-        for event in range(len(ticks)):
-            tick = ticks[event]
-            if is_inside[readings[event]]:
+        for run in range(runs):
+            first, stop = bounds[run], bounds[run + 1]
+            tick = ticks[first]
+            if is_inside[readings[first]]:
                 was_clear = tick - 1 - last_read < settle <= tick - 1 - last_inside
-                own[event] = BECOMES if was_clear else STAYS
+                for event in range(first, stop):
+                    own[np.uint64(event)] = STAYS
+                own[first] = BECOMES if was_clear else STAYS
                 # The clear events since the last reading in the state have waited for this one.
-                before = event - 1
+                before = first - 1
                 while before >= 0 and ticks[before] > last_inside and tick - ticks[before] <= max_lag:
                     if own[before] == NO_ARRIVAL:
                         own[before] = tick - ticks[before]
                     before -= 1
-                last_inside = last_read = tick
+                last_inside = last_read = ticks[stop - 1]
             else:
-                if readings[event] != MISSING:
-                    last_read = tick
-                own[event] = NO_ARRIVAL if tick - last_read < settle <= tick - last_inside else UNSETTLED
+                if readings[first] != MISSING:
+                    last_read = ticks[stop - 1]
+                for event in range(first, min(first + last_inside + settle - tick, stop)):
+                    own[event] = UNSETTLED
+                for event in range(max(first + last_read + settle - tick, first), stop):
+                    own[event] = UNSETTLED

@@ -165,7 +165,7 @@ class Counter:
         cases = self._rule, np.where(by_the_clock[self._rule], slot[self._end], slots), self._length
         distinct, times = np.unique(np.ravel_multi_index(cases, shape), return_counts=True)
         rule, among, length = (np.array(column) for column in np.unravel_index(distinct, shape))
-        expected = np.zeros((len(self._sides), len(OUTCOMES)))
+        expected = np.zeros((len(self._sides), 2))
         _expect(stream, self._successors, ranges, rule, among, length, times, events, bounds, expected)
         observed = expected[:, HELD] + expected[:, FAILED]
         return np.asarray(expected[:, HELD] / np.where(observed > 0, observed, 1))
@@ -228,14 +228,26 @@ def _expect(
     bounds: Integers,
     expected: NDArray[np.float64],
 ) -> None:
-    """Add up the outcomes that occurrences would have, if they were spread evenly over the events of their slots."""
-    ticks = stream.ticks
+    """Add up the successes and failures that occurrences would have, if spread evenly over their slots' events."""
+    ticks, codes, columns, waits = stream
     for i in range(len(rule)):
         item, first, last = items[rule[i]], ranges[rule[i], 0], ranges[rule[i], 1]
-        waits, readings = stream.waits[item], stream.codes[stream.columns[item]]
-        share = times[i] / (bounds[slot[i] + 1] - bounds[slot[i]])
+        column, reach = columns[item], last - length[i]
+        share, held, failed = times[i] / (bounds[slot[i] + 1] - bounds[slot[i]]), 0, 0
         for place in range(bounds[slot[i]], bounds[slot[i] + 1]):
-            end = events[place]
-            if waits[end] >= NO_ARRIVAL:
-                delay = waits[end] + length[i] if waits[end] > 0 else 0
-                expected[rule[i], _outcome(ticks, readings, end, ticks[end] - length[i], delay, first, last)] += share
+            # Unsigned places spare the check for negative ones.
+            end = np.uint64(events[np.uint64(place)])
+            wait = waits[item, end]
+            if wait < NO_ARRIVAL:
+                continue
+            delay = wait + length[i] if wait > 0 else 0
+            at_last = end + np.uint64(max(reach, 0))
+            # Nearly always the range's last tick has a reading, and then only the delay matters.
+            if at_last < len(ticks) and ticks[at_last] - ticks[end] == reach and codes[column, at_last] != MISSING:
+                outcome = HELD if first <= delay <= last else FAILED
+            else:
+                outcome = _outcome(ticks, codes[column], events[place], ticks[end] - length[i], delay, first, last)
+            held += outcome == HELD
+            failed += outcome == FAILED
+        expected[rule[i], HELD] += share * held
+        expected[rule[i], FAILED] += share * failed

@@ -51,11 +51,11 @@ class Firing:
     """The rules for one target state, ready to be looked up in any events of `sensors`."""
 
     def __init__(
-        self, rules: Sequence[Rule], sensors: Sequence[str], settings: Settings, fitted: Sequence[Rule] | None = None
+        self, rules: Sequence[Rule], sensors: Sequence[str], settings: Settings, fitted: Sequence[str] | None = None
     ) -> None:
-        """`fitted` are the rules that the model was fitted with, if not these."""
+        """`fitted` are the ids of the rules that the model was fitted with, if not these."""
         self.rules, self._settings = rules, settings
-        place_of = {rule.id: place for place, rule in enumerate(rules if fitted is None else fitted)}
+        place_of = {id: place for place, id in enumerate([rule.id for rule in rules] if fitted is None else fitted)}
         self.places_in_fit = np.array([place_of.get(rule.id, -1) for rule in rules], np.intp)
         column_of = {sensor: column for column, sensor in enumerate(sensors)}
         self.columns = np.array([column_of[rule.successor.sensor] for rule in rules], np.intp)

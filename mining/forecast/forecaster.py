@@ -111,8 +111,8 @@ class Forecaster:
         self._states = tuple(sorted({*settings.combinations().values(), *history.states}))
         history = history.recoded(self._sensors, self._states)
         self._targets = _targets(history, settings) if len(history) else {}
-        self._fitted_rules = self._rules_by_target(rules)
-        self._firings = [Firing(own, self._sensors, settings) for own in self._fitted_rules]
+        self._firings = [Firing(own, self._sensors, settings) for own in self._rules_by_target(rules)]
+        self._fitted_rules = [tuple(rule.id for rule in firing.rules) for firing in self._firings]
         self.models = [
             StateModel(history, target, sensors, firing, settings)
             for (target, sensors), firing in zip(self._targets.items(), self._firings, strict=True)
@@ -123,6 +123,12 @@ class Forecaster:
         other = copy(self)
         pairs = zip(self._rules_by_target(rules), self._fitted_rules, strict=True)
         other._firings = [Firing(own, self._sensors, self._settings, fitted) for own, fitted in pairs]
+        return other
+
+    def without_rules(self) -> Self:
+        """The weights alone, to be stored. It forecasts again after `with_rules`."""
+        other = copy(self)
+        other._firings = []
         return other
 
     def knows(self, states: Sequence[str]) -> bool:

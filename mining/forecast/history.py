@@ -1,21 +1,28 @@
 """What a live group's forecasts learn from, and when they learn again.
 
-The history is the same for every method, and is bounded whatever the window. The weights are not stored: a new owner
-fits them from the history at its first refresh.
+The history is the same for every method, and is bounded whatever the window. A new owner takes the weights that were
+stored with it, or else fits them at its first refresh.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
+from zlib import crc32
 
 from lagrules.mining.backlog import Backlog
 from lagrules.mining.forecast.firing import Rule
 from lagrules.mining.forecast.forecaster import Forecaster, history_ticks, recent_ticks
+from lagrules.mining.forecast.weights import packed_weights, unpacked_weights
 from lagrules.models.events import Events
+from lagrules.models.packing import pack, unpack
 from lagrules.models.settings import Settings
 
 # Weights serve until this share of their history has been added or corrected: 14 hours of four weeks.
 _STALE_SHARE = 1 / 48
+# Each group's share differs by up to this much, so that the groups of a network are not all fitted at once.
+_STAGGER = 0.25
+# Fewer readings than these are fitted in a fraction of a second, which is not worth storing.
+_LEAST_STORED_CELLS = 250_000
 
 
 class Fit(NamedTuple):
@@ -23,6 +30,12 @@ class Fit(NamedTuple):
     taken: int
     """How many events the history had taken in."""
     events: int
+    parts: Mapping[str, bytes]
+    """What is stored of it, if anything."""
+
+
+def with_rules(fit: Fit | None, rules: Sequence[Rule]) -> Fit | None:
+    return fit and fit._replace(forecaster=fit.forecaster.with_rules(rules))
 
 
 class History:
@@ -30,6 +43,7 @@ class History:
         self._settings = settings
         self._ticks = recent_ticks(settings) if settings.all else history_ticks(settings, len(settings.sensors))
         self.backlog, self._taken = Backlog(settings.sensors), 0
+        self._stale_share = _STALE_SHARE * (1 + _STAGGER * (crc32(pack(settings.sensors)) / 2**31 - 1))
 
     @property
     def last_tick(self) -> int | None:
@@ -51,7 +65,7 @@ class History:
         last = self.last_tick or 0
         return self.backlog.between(last - ticks + 1, last)
 
-    def snapshot(self, last: Fit | None) -> Callable[[Sequence[Rule]], Fit]:
+    def snapshot(self, last: Fit | None) -> Callable[[Sequence[Rule]], Fit | None]:
         """From the rules that are published to a forecaster. It may run in a thread while the history goes on."""
         return partial(self._fit, self.backlog, self._taken, last)
 
@@ -62,9 +76,21 @@ class History:
         self.backlog = self.backlog.loaded(parts)
         self.add(Events.empty(self._settings.sensors))
 
-    def _fit(self, backlog: Backlog, taken: int, last: Fit | None, rules: Sequence[Rule]) -> Fit:
-        is_fresh = last and taken - last.taken < _STALE_SHARE * last.events
+    def fit_in(self, parts: Mapping[str, bytes]) -> Fit | None:
+        """That which has these `parts`, if it can still be used. Call it after `load`."""
+        if not parts or not (forecaster := unpacked_weights(parts["weights"], self._settings)):
+            return None
+        last_tick, events = unpack(parts["learnt"])
+        newer = len(self.backlog) - self.backlog.count_before(last_tick + 1)
+        return Fit(forecaster, self._taken - newer, events, parts)
+
+    def _fit(self, backlog: Backlog, taken: int, last: Fit | None, rules: Sequence[Rule]) -> Fit | None:
+        is_fresh = last and taken - last.taken < self._stale_share * last.events
         if last and is_fresh and last.forecaster.knows(backlog.runs[-1].states):
-            return last._replace(forecaster=last.forecaster.with_rules(rules))
+            return with_rules(last, rules)
         events = backlog.events().latest(self._ticks)
-        return Fit(Forecaster(events, rules, self._settings), taken, len(events))
+        forecaster, parts = Forecaster(events, rules, self._settings), {}
+        if events.codes.size >= _LEAST_STORED_CELLS:
+            weights = packed_weights(forecaster, self._settings)
+            parts = {"learnt": pack((backlog.last_tick, len(events))), "weights": weights}
+        return Fit(forecaster, taken, len(events), parts)

@@ -1,15 +1,14 @@
 """What the clock knows of queues: on how many other days one began, or stood, near a sensor at about the same time."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.episodes.items import time_of_week_ms
-from lagrules.mining.survey.jams import Flags, Integers, Speeds
+from lagrules.mining.survey.jams import Flags, Integers
 from lagrules.mining.survey.queues import Queues, Spells
-from lagrules.mining.survey.road import Road
+from lagrules.mining.survey.road import NOBODY, Road
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, HOUR_MS, MINUTE_MS
 
@@ -22,6 +21,7 @@ _EPOCH_WEEKDAY = 3
 _MOSTLY, _OFTEN, _DAYS_AT_THE_SENSOR, _DAYS_NEARBY = 0.5, 0.2, 2, 3
 # Heavy traffic does not foretell a blocked lane: a queue counts for another only if it is at most so much faster.
 _AS_BAD = 1.5
+_FASTEST = np.finfo(np.float16).max
 
 
 def tells_the_time(settings: Settings) -> bool:
@@ -65,11 +65,11 @@ class Days:
         observed[quarters[first]] = np.logical_or.reduceat(read, first, axis=0)
         self._observed = observed.reshape(self._shape)
         self._began, self._stood = self._around(queues.origins), self._around(queues.spells)
-        # The column of `NOBODY`, -1, is the padding.
-        padded = np.pad(self._began, ((0, 0), (0, 0), (0, 1)), constant_values=np.inf)
-        self._began_nearby = reduce(np.minimum, (padded[:, :, each] for each in road.neighbours.T), self._began)
+        # A sensor stands in for the neighbours that it lacks.
+        own = np.arange(read.shape[1])
+        self._nearby = np.vstack([own, np.where(road.neighbours.T == NOBODY, own, road.neighbours.T)])
         self._began_that_day = self._began.min(axis=1)
-        usual = np.isfinite(self._began_nearby) & self._observed
+        usual = np.isfinite(self._began)[:, :, self._nearby].any(axis=2) & self._observed
         self._rates = (usual.sum(axis=(0, 1)) + 1) / (self._observed.sum(axis=(0, 1)) + 1)
 
     def observed(self, sensor: int, time_ms: int) -> Integers:
@@ -87,8 +87,9 @@ class Days:
         at = slice(None), time_ms // _QUARTER_MS, origins.sensor
         others = self._observed[at] & (self.days[:, None] != day)
         alike = others & (is_weekend(self.days)[:, None] == is_weekend(day))
-        tables = self._began, self._began_nearby, self._stood
-        began, nearby, stood = (table[at] <= _AS_BAD * origins.first_speed for table in tables)
+        least_nearby = self._began[:, at[1], self._nearby[:, origins.sensor]].min(axis=1)
+        speeds = self._began[at], least_nearby, self._stood[at]
+        began, nearby, stood = (each <= _AS_BAD * origins.first_speed for each in speeds)
         # A single other day of its kind says too little, so all days have their say too.
         compared = np.where(alike.sum(axis=0) > 1, alike, others)
         foreseen = _is_usual(began, nearby, alike) | _is_usual(began, nearby, compared)
@@ -101,15 +102,17 @@ class Days:
         day, of_day_ms = np.divmod(time_ms, DAY_MS)
         return np.asarray(np.searchsorted(self.days, day) * _QUARTERS_A_DAY + of_day_ms // _QUARTER_MS)
 
-    def _around(self, spells: Spells) -> Speeds:
-        """The least speed of the spells that last then, or are no more than an hour away. Infinite, for none."""
+    def _around(self, spells: Spells) -> NDArray[np.float16]:
+        """The least speed, to three digits, of the spells that last then or within an hour. Infinite, for none."""
         speeds = np.full((len(self.days) * _QUARTERS_A_DAY, self._shape[2]), np.inf, np.float32)
         first, last = (self._quarters(local_ms(ticks, self._settings)) for ticks in (spells.start, spells.end))
         first, stop = (first - _ABOUT_THE_SAME_TIME).clip(0), (last + _ABOUT_THE_SAME_TIME + 1).clip(max=len(speeds))
         sizes = stop - first
         quarters = np.repeat(stop - sizes.cumsum(), sizes) + np.arange(sizes.sum())
-        np.minimum.at(speeds, (quarters, spells.sensor.repeat(sizes)), spells.least_speed.repeat(sizes))
-        return speeds.reshape(self._shape)
+        np.minimum.at(
+            speeds, (quarters, spells.sensor.repeat(sizes)), spells.least_speed.repeat(sizes).clip(max=_FASTEST)
+        )
+        return speeds.reshape(self._shape).astype(np.float16)
 
 
 def _is_usual(began: Flags, nearby: Flags, among: Flags) -> Flags:

@@ -196,14 +196,14 @@ def test_a_state_newer_than_the_fit_is_no_reading_until_the_next_fit_which_comes
     history, events = History(settings), events_from(planted(ticks=1000))
     history.add(events[:960])
     first = history.snapshot(None)([])
-    history.add(events[960:979])
+    history.add(events[960:974])
     assert history.snapshot(first)([]).forecaster.models is first.forecaster.models
     history.add(events_from(quiet(1) - 2, states="e", ticks=np.array([979])))
     assert records(first.forecaster, history.latest(20), settings)["s0"]["state_now"] == "e"
     second = history.snapshot(first)([])
     assert second.forecaster.knows("e")
     history.add(events[980:])
-    history.add(replace(events[:1], ticks=np.array([1000])))
+    history.add(replace(events[:6], ticks=np.arange(1000, 1006)))
     assert history.snapshot(second)([]).forecaster.models is not second.forecaster.models
 
 
@@ -244,11 +244,31 @@ def test_least_squares_predicts_each_fold_from_the_others():
     )
 
 
+def test_a_new_owner_forecasts_by_the_stored_weights_unless_a_setting_has_changed(monkeypatch):
+    monkeypatch.setattr("lagrules.mining.forecast.history._LEAST_STORED_CELLS", 0)
+    keys, events = ROAD | {"sensors": freeway().sensors}, freeway()[:1000]
+    old, new, other = (GroupForecasts("g", Group.parse(keys | more), "json") for more in ({}, {}, {"max_lag": 9}))
+    old.history.add(events)
+    old.fit = old.history.snapshot(None)(rules := rules_in(events, SPEEDS))
+    old.history.add(freeway()[1000:1010])
+    new.load(old.dump())
+    other.load(old.dump())
+    assert other.fit is None
+    resumed = new.history.snapshot(new.fit)(rules)
+    assert resumed.forecaster.models is new.fit.forecaster.models
+    for end in range(1080, 1120, 8):
+        assert records(resumed.forecaster, freeway()[:end], SPEEDS) == records(
+            old.fit.forecaster, freeway()[:end], SPEEDS
+        )
+    new.history.add(freeway()[1010:1030])
+    assert new.history.snapshot(resumed)(rules).forecaster.models is not resumed.forecaster.models
+
+
 def test_a_history_that_was_stored_as_classes_in_format_1_forecasts_at_once():
     events, group = freeway(), Group.parse(ROAD | {"sensors": freeway().sensors})
     summary, forecasts = summary_for(group), GroupForecasts("g", group, "json")
     summary.update(events[:WEEK])
     forecasts.load_format_1(summary.dump(), replace(events[WEEK - 13 : WEEK], values=None), forecast_tick=WEEK - 1)
-    fit = forecasts.fitting()(summary.snapshot()())
+    fit = forecasts.fitting(learn=True)(summary.snapshot()())
     ours, baseline = brier(fit.forecaster, events)
     assert (fit.events, ours < 0.7 * baseline) == (WEEK, True)

@@ -1,6 +1,7 @@
 """A group's forecasts and alerts as records, and the decision that a tick is the present and not a backlog's past."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from lagrules.agents import clock
@@ -11,13 +12,13 @@ from lagrules.agents.state.checkpoints import Parts
 from lagrules.mining.align.synchronizer import Closed
 from lagrules.mining.forecast.firing import rules_of
 from lagrules.mining.forecast.forecaster import Outlook
-from lagrules.mining.forecast.history import Fit
+from lagrules.mining.forecast.history import Fit, with_rules
 from lagrules.mining.forecast.notices import UNEXPECTED, Notice
 from lagrules.mining.forecast.watch import Watch
 from lagrules.mining.summary import Mined
 from lagrules.models.events import Events
 from lagrules.models.groups import Group
-from lagrules.models.packing import pack, unpack
+from lagrules.models.packing import nest, pack, unnest, unpack
 
 
 class _Pace(NamedTuple):
@@ -60,9 +61,9 @@ class GroupForecasts:
     def take(self, closed: Closed) -> list[Record]:
         return self.alert_records(self._watch.take(closed.events, closed.corrected))
 
-    def fitting(self) -> Callable[[Mined], Fit | None]:
-        """The step of a refresh that follows mining, on the history as it is now."""
-        fit = self.history.snapshot(self.fit)
+    def fitting(self, learn: bool) -> Callable[[Mined], Fit | None]:
+        """The step of a refresh that follows mining, on the history as it is now. Without `learn`, the weights stay."""
+        fit = self.history.snapshot(self.fit) if learn else partial(with_rules, self.fit)
         return lambda mined: None if self._group.all else fit(rules_of(mined))
 
     def publish(self, snapshots: Sequence[Snapshot]) -> list[Record]:
@@ -98,12 +99,14 @@ class GroupForecasts:
         self._watch.recall(last.values())
 
     def dump(self) -> Parts:
-        return {"head": pack((self._forecast_tick, self._pace)), **self._watch.dump()}
+        fit = nest("fit", self.fit.parts) if self.fit else {}
+        return {"head": pack((self._forecast_tick, self._pace)), **self._watch.dump(), **fit}
 
     def load(self, parts: Parts) -> None:
         self._forecast_tick, pace = unpack(parts["head"])
         self._pace = _Pace(*pace) if pace else None
         self._watch.load(parts)
+        self.fit = self.history.fit_in(unnest("fit", parts))
 
     def load_format_1(self, summary: Parts, recent: Events, forecast_tick: int | None) -> None:
         """The history begins as the classes that the summary holds: its window, or a lossy method's buffer."""

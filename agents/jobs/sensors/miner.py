@@ -54,7 +54,7 @@ class GroupMiner:
         self.forecasts = GroupForecasts(name, group, format)
         self._survey = GroupSurvey(name, group, self.forecasts)
         self.recent_ticks = recent_ticks(group)
-        self._stale = self._behind = False
+        self._stale = self._behind = self._owes_a_fit = False
         self._refreshed_at = clock.seconds()
         self._refresh: Future[_Refresh] | None = None
         self._error: str | None = None
@@ -75,11 +75,7 @@ class GroupMiner:
         outputs += self.forecasts.publish(snapshots)
         self._behind = snapshots[-1].behind if snapshots else self._behind
         outputs += self._survey.publish(self._behind)
-        due = not self._behind or clock.seconds() - self._refreshed_at > _REFRESH_WHEN_BEHIND_SECONDS
-        if self._stale and due and not self._refresh and (as_of := self.forecasts.last_tick) is not None:
-            self._stale, self._refreshed_at = False, clock.seconds()
-            steps = self._summary.snapshot(), self._survey.surveying(), self.forecasts.fitting()
-            self._refresh = background(partial(self._run, *steps, as_of))
+        self._refresh = self._refresh or self._start_refresh(background)
         return outputs
 
     def status(self, synchronizer: JobStatus) -> JobStatus:
@@ -105,6 +101,18 @@ class GroupMiner:
         else:
             self.forecasts.load(unnest("forecasts", parts))
         self._stale = True
+
+    def _start_refresh(self, background: Background) -> Future[_Refresh] | None:
+        """If one is due. A fit takes far longer than the rest, and is of no use in a backlog's past."""
+        if (as_of := self.forecasts.last_tick) is None:
+            return None
+        learn = not self._behind or self.forecasts.is_at_present
+        wanted = self._stale or (learn and self._owes_a_fit)
+        if not wanted or (self._behind and clock.seconds() - self._refreshed_at <= _REFRESH_WHEN_BEHIND_SECONDS):
+            return None
+        self._stale, self._owes_a_fit, self._refreshed_at = False, not learn, clock.seconds()
+        steps = self._summary.snapshot(), self._survey.surveying(), self.forecasts.fitting(learn)
+        return background(partial(self._run, *steps, as_of))
 
     def _run(
         self,
