@@ -1,6 +1,5 @@
 """Each sensor's own weights: how far its level will move, by least squares, and what its rules add to that."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,24 +8,18 @@ from lagrules.mining.forecast.firing import Covers, Firing
 from lagrules.mining.forecast.inputs import Inputs, InputSource, squashed
 from lagrules.mining.forecast.levels import Flags, Floats, Indices
 from lagrules.mining.forecast.regression import FOLDS, fold_edges, ridge
+from lagrules.mining.forecast.series import Lessons, blocks
 
 _PENALTY = 6
 # A rule's weight is drawn towards zero as if by this many cases in which it added nothing.
 _RULE_PRIOR_CASES = 20
-_BLOCK_CELLS = 150_000
 
 
 class Cells(NamedTuple):
     """In the order of the sensors."""
 
     sensor: Indices
-    event: Indices
-
-
-def blocks(sensors: Indices, events: int, horizons: int) -> Iterator[slice]:
-    """A few sensors at a time, so that their arrays stay in the processor's cache."""
-    size = max(1, _BLOCK_CELLS // (events * horizons))
-    return (slice(first, first + size) for first in range(0, len(sensors), size))
+    lesson: Indices
 
 
 class Drift:
@@ -53,32 +46,38 @@ class Drift:
         return drift
 
     def fit(
-        self, source: InputSource, leaders: Indices, firing: Firing, covers: Covers, sample: Cells
+        self, source: InputSource, leaders: Indices, firing: Firing, covers: Covers, lessons: Lessons, sample: Cells
     ) -> tuple[Floats, Floats]:
         """Returns the sensors' drift and the rules' by horizon and sampled cell, as fitted without the cell's fold."""
-        series, horizons = source.series, self._horizons
-        later, exists = series.ahead(horizons)
-        events = np.arange(len(series.ticks))
+        series, (events, later, exists) = source.series, lessons
+        lesson_of = np.full(len(series.ticks), -1)
+        lesson_of[events] = np.arange(len(events))
+        is_learnt = lesson_of[covers.event] >= 0
+        covers = Covers(covers.rule[is_learnt], covers.ahead[is_learnt], lesson_of[covers.event[is_learnt]])
         rule_bounds = np.searchsorted(covers.rule, np.arange(len(firing.rules) + 1))
         weights, sampled = [], []
-        for places in blocks(self._sensors, len(events), horizons):
+        for places in blocks(len(self._sensors), later.size):
             sensors = self._sensors[places]
             read = series.read[sensors]
-            observed = read[:, None] & read[:, later] & exists
+            read_now = read.take(events, axis=1)
+            observed = read_now[:, None] & read.take(later, axis=1) & exists
             # A level that is past the cut into a middle class may be past that class too.
             distance = np.abs(squashed(source.level[sensors]))
             depth = np.where(series.held[sensors], distance, -distance)
-            moves = (depth[:, later] - depth[:, None]) * observed
-            terms = source.at(sensors[:, None], events[None], leaders, moves[:0]).sensor_terms() * read
+            moves = depth.take(later, axis=1)
+            moves -= depth.take(events, axis=1)[:, None]
+            moves *= observed
+            terms = source.sensor_terms(sensors, events, leaders)
+            terms *= read_now
             fitted, drift = ridge(terms.swapaxes(0, 1), moves, _PENALTY)
             misses, of_rules = moves - drift, np.zeros_like(drift)
             for row in np.flatnonzero((firing.columns >= sensors[0]) & (firing.columns <= sensors[-1])).tolist():
                 own, cells = np.searchsorted(sensors, firing.columns[row]), slice(*rule_bounds[row : row + 2])
                 self._fit_rule(row, covers.ahead[cells], covers.event[cells], misses[own], observed[own], of_rules[own])
             cells = slice(*np.searchsorted(sample.sensor, [sensors[0], sensors[-1] + 1]))
-            place, event = np.searchsorted(sensors, sample.sensor[cells]), sample.event[cells]
+            place, lesson = np.searchsorted(sensors, sample.sensor[cells]), sample.lesson[cells]
             weights.append(fitted)
-            sampled.append(np.stack([drift[place, :, event].T, of_rules[place, :, event].T]))
+            sampled.append(np.stack([drift[place, :, lesson].T, of_rules[place, :, lesson].T]))
         self._weights = np.concatenate(weights)
         of_sensors, of_rules = np.concatenate(sampled, axis=2)
         return of_sensors, of_rules

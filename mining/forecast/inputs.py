@@ -5,25 +5,19 @@ Terms are scaled to about the same size, since one penalty serves them all.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from lagrules.mining.forecast.levels import Floats, Indices
-from lagrules.mining.forecast.regression import logit, sigmoid
+from lagrules.mining.forecast.levels import Floats, Indices, share_of
+from lagrules.mining.forecast.regression import logit
 from lagrules.mining.forecast.series import Baseline, Series
 from lagrules.mining.forecast.usual import UsualDay
 
 _OWN_KNOTS = np.array([-4, -2, -1.2, -0.6, 0, 0.6, 1.5, 3], np.float32)
 _KNOTS = np.array([-3, -1, 0, 1.5], np.float32)
 _EXPECTED_KNOTS = np.array([-0.8, -0.5, -0.2, 0.2, 0.6], np.float32)
-_SHARE_STEEPNESS = 4
 _SQUASH = 0.8
-
-
-def share_of(level: Floats) -> Floats:
-    """How much a level counts towards the usual rate. Near misses count a little, which steadies a rare state's."""
-    return sigmoid(_SHARE_STEEPNESS * level)
 
 
 def squashed(level: Floats) -> Floats:
@@ -79,13 +73,17 @@ class Inputs:
     def without_rules(self) -> Self:
         return replace(self, rule_drift=np.zeros_like(self.rule_drift))
 
+    def at_horizons(self, aheads: Indices) -> Self:
+        """For `horizon_terms` of only these, counted from 0."""
+        times = np.append(0, aheads + 1)
+        usual: dict[str, Any] = {name: vars(self)[name][times] for name in ("usual_level", "usual_rate", "group_rate")}
+        return replace(self, **usual, baseline=self.baseline[aheads], rule_drift=self.rule_drift[aheads])
+
     def sensor_terms(self) -> Floats:
         """Those for which each sensor has weights of its own. They are the same at every horizon."""
-        own, horizons = self.own, len(self.usual_rate) - 1
-        times = [0, (horizons + 2) // 3, (2 * horizons + 1) // 3, horizons]
-        levels = np.concatenate([own[:2], own[1:].mean(axis=0, keepdims=True), self.leaders, self.leaders_before])
-        rest = [np.ones_like(own[:1]), self.usual_rate[times], self.usual_level[times] / 2, self.group_excess[None]]
-        return np.concatenate([squashed(levels), *rest])
+        times = _few_times(len(self.usual_rate) - 1)
+        usual = self.usual_rate[times], self.usual_level[times]
+        return _sensor_terms(self.own, self.leaders, self.leaders_before, *usual, self.group_excess)
 
     def own_ramps(self) -> Floats:
         return np.concatenate([np.ones_like(self.held[None]), self.held[None], _ramps(self.own[0], _OWN_KNOTS)])
@@ -129,9 +127,24 @@ class InputSource:
     def __init__(self, series: Series, usual: UsualDay, baseline: Baseline, horizons: int) -> None:
         self.series, self._usual, self._baseline = series, usual, baseline
         self._columns = usual.columns(series.ticks, np.arange(horizons + 1))
-        usual_now = usual.level[:, self._columns[0]]
-        self.level: Floats = np.where(series.known, series.level, usual_now)
-        self._excess = (self.level - usual_now).mean(axis=0)
+        self.level: Floats = usual.level.take(self._columns[0], axis=1)
+        usual_mean = self.level.mean(axis=0, dtype=np.float64)
+        np.copyto(self.level, series.level, where=series.known)
+        self._excess = (self.level.mean(axis=0, dtype=np.float64) - usual_mean).astype(np.float32)
+
+    def sensor_terms(self, sensors: Indices, events: Indices, leaders: Indices) -> Floats:
+        """`Inputs.sensor_terms` by sensor and event, without gathering the other inputs."""
+
+        def gathered(table: Floats, rows: Indices, columns: Indices) -> Floats:
+            return table[rows].take(columns, axis=-1)
+
+        back, columns = self.series.back[:, events], self._columns[_few_times(len(self._columns) - 1)][:, events]
+        own = gathered(self.level, sensors, back).swapaxes(0, 1)
+        now, before = np.moveaxis(gathered(self.level, leaders[:, sensors], back[:2]), 2, 0)
+        rate, level = (
+            gathered(each, sensors, columns).swapaxes(0, 1) for each in (self._usual.rate, self._usual.level)
+        )
+        return _sensor_terms(own, now, before, rate, level, np.broadcast_to(self._excess[events], own.shape[1:]))
 
     def at(self, sensor: Indices, event: Indices, leaders: Indices, rule_drift: Floats) -> Inputs:
         """`sensor` and `event` have as many dimensions, and broadcast to the cells."""
@@ -156,7 +169,19 @@ class InputSource:
         )
 
 
+def _few_times(horizons: int) -> list[int]:
+    return [0, (horizons + 2) // 3, (2 * horizons + 1) // 3, horizons]
+
+
+def _sensor_terms(own: Floats, leaders: Floats, before: Floats, rate: Floats, level: Floats, excess: Floats) -> Floats:
+    """`rate` and `level` are the usual ones at `_few_times`."""
+    levels = np.concatenate([own[:2], own[1:].mean(axis=0, keepdims=True), leaders, before])
+    return np.concatenate([squashed(levels), np.ones_like(own[:1]), rate, level / 2, excess[None]])
+
+
 def _ramps(level: Floats, knots: Floats) -> Floats:
     """One for each two knots, rising from 0 to 1 between them."""
     low, width = (part.reshape(-1, *[1] * level.ndim) for part in (knots[:-1], np.diff(knots)))
-    return np.asarray(((level - low) / width).clip(0, 1))
+    ramps: Floats = level - low
+    ramps /= width
+    return ramps.clip(0, 1, out=ramps)

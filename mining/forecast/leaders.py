@@ -18,7 +18,7 @@ _SENSORS_A_BLOCK = 500
 
 
 def choose_leaders(
-    levels: Floats, sensors: Sequence[str], named: Mapping[int, Sequence[int]], settings: Settings
+    levels: Floats, events: Indices, sensors: Sequence[str], named: Mapping[int, Sequence[int]], settings: Settings
 ) -> Indices:
     """By place and sensor, strongest first. A sensor stands in for the leaders that it lacks.
 
@@ -27,7 +27,7 @@ def choose_leaders(
     allowed = nearness(sensors, settings).T & ~np.eye(len(sensors), dtype=np.bool_)
     if settings.precursor_sensors:
         allowed &= np.isin(sensors, settings.precursor_sensors)
-    now, later = _standardised_pairs(levels)
+    now, later = _standardised_pairs(levels, events)
     leaders = np.tile(np.arange(len(sensors)), (LEADERS, 1))
     for first in range(0, len(sensors), _SENSORS_A_BLOCK):
         block = slice(first, first + _SENSORS_A_BLOCK)
@@ -43,15 +43,17 @@ def choose_leaders(
     return leaders
 
 
-def _standardised_pairs(levels: Floats) -> tuple[Floats, Floats]:
-    """Levels at some events and a little later, scaled so that their products are correlations."""
-    sensors, events = levels.shape
-    stride = 1 + sensors**2 * events // _MOST_PRODUCTS
-    rows = np.arange(0, max(events - _TICKS_AHEAD, 1), stride)
+def _standardised_pairs(levels: Floats, events: Indices) -> tuple[Floats, Floats]:
+    """Levels at some of `events` and a little later, scaled so that their products are correlations."""
+    sensors, length = levels.shape
+    stride = 1 + sensors**2 * len(events) // _MOST_PRODUCTS
+    rows = events[: max(len(events) - _TICKS_AHEAD, 1) : stride]
     pairs = []
-    for part in levels[:, rows], levels[:, np.minimum(rows + _TICKS_AHEAD, events - 1)]:
-        part = part - part.mean(axis=1, keepdims=True)
-        pairs.append(part / (np.linalg.norm(part, axis=1, keepdims=True) + np.float32(1e-3)))
+    for columns in rows, np.minimum(rows + _TICKS_AHEAD, length - 1):
+        part = levels.take(columns, axis=1)
+        part -= part.mean(axis=1, keepdims=True)
+        part /= np.sqrt(np.vecdot(part, part))[:, None] + 1e-3
+        pairs.append(part)
     return pairs[0], pairs[1]
 
 

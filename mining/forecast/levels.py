@@ -25,6 +25,12 @@ _SAMPLED_CELLS = 30_000
 # A unit is a part of the readings' range, or so many typical steps across the cut if that is less.
 _UNITS_A_SPREAD, _CROSSINGS_A_UNIT, _LEAST_CROSSINGS = 2.5, 2, 10
 _STRETCH, _FURTHEST = 1.5, 4.0
+_SHARE_STEEPNESS = 2
+
+
+def share_of(level: Floats) -> Floats:
+    """How much a level counts towards the usual rate. Near misses count a little, which steadies a rare state's."""
+    return np.asarray((1 + np.tanh(_SHARE_STEEPNESS * level)) / 2)
 
 
 class Gauge:
@@ -62,9 +68,13 @@ class Gauge:
         return levels
 
     def _of_numbers(self, values: Floats) -> Floats:
-        numbers = values.transpose(1, 2, 0)[np.arange(len(self._cut)), self._measure]
-        distances = (numbers - self._cut[:, None]) * self._factor[:, None]
-        return np.ascontiguousarray((_STRETCH * np.arcsinh(distances)).clip(-_FURTHEST, _FURTHEST), np.float32)
+        numbers = values[:, np.arange(len(self._cut)), self._measure] if self._measure.any() else values[..., 0]
+        levels = np.array(numbers.T, np.float32, order="C")
+        levels -= self._cut[:, None]
+        levels *= self._factor[:, None]
+        np.arcsinh(levels, out=levels)
+        levels *= _STRETCH
+        return levels.clip(-_FURTHEST, _FURTHEST, out=levels)
 
     def _levels_by_chance(self, now: Events, following: Events) -> Floats:
         """A state is the nearer to the target the more often that comes next."""

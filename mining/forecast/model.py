@@ -5,17 +5,18 @@ regression over all sensors then weighs that drift beside the shared terms. It s
 of the history, and so learns how far to trust a sensor's own weights.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from lagrules.mining.forecast.drift import Cells, Drift, blocks
+from lagrules.mining.forecast.drift import Cells, Drift
 from lagrules.mining.forecast.firing import Firing
-from lagrules.mining.forecast.inputs import Inputs, InputSource, share_of
+from lagrules.mining.forecast.inputs import Inputs, InputSource
 from lagrules.mining.forecast.leaders import choose_leaders
 from lagrules.mining.forecast.levels import Floats, Gauge, Indices
 from lagrules.mining.forecast.regression import logistic, sigmoid
-from lagrules.mining.forecast.series import Baseline, Series
+from lagrules.mining.forecast.series import Baseline, Lessons, Series, blocks
 from lagrules.mining.forecast.usual import UsualDay
 from lagrules.models.events import Events
 from lagrules.models.settings import Settings
@@ -25,6 +26,7 @@ _PERSISTENCE = (-5.6, 0, 1, 1.2, 1.4, 2, 2, 1, 0.5)
 # For each tick of the horizon: the further ahead, the more the outcomes of successive ticks overlap.
 _PENALTY = 3
 _INTERCEPT_PENALTY = 0.1
+_HORIZON_RATIO = 1.8
 _NEAR_LEVEL = -1.3
 # A third of the cells are sampled, within these bounds: a quarter calm, a quarter near, and half about to change.
 _SAMPLED_SHARE, _LEAST_SAMPLE, _MOST_SAMPLE = 1 / 3, 4000, 60_000
@@ -44,20 +46,20 @@ class StateModel:
         self.target, self.sensors, self._horizons = target, sensors, settings.max_lag
         self.gauge = Gauge(history, target, settings)
         series = Series(history, self.gauge)
-        self.baseline = Baseline(series, self.gauge.inside, self._horizons)
-        self._usual = UsualDay(history.ticks, series.measured, share_of(series.measured), settings)
+        lessons = series.lessons(self._horizons)
+        self.baseline = Baseline(series, self.gauge.inside, lessons)
+        self._usual = UsualDay(history.ticks, series.level, series.read, settings)
         source = InputSource(series, self._usual, self.baseline, self._horizons)
-        self.leaders = choose_leaders(source.level, history.sensors, firing.leaders, settings)
-        later, exists = series.ahead(self._horizons)
-        sample, counts = _sample(series, sensors, later)
+        self.leaders = choose_leaders(source.level, lessons.events, history.sensors, firing.leaders, settings)
+        sample, counts = _sample(series, sensors, lessons)
         self.drift = Drift(sensors, firing, self._horizons)
-        drift, rule_drift = self.drift.fit(source, self.leaders, firing, firing.covers(history), sample)
-        outcomes = sample.sensor * len(history) + later[:, sample.event]
+        drift, rule_drift = self.drift.fit(source, self.leaders, firing, firing.covers(history), lessons, sample)
+        outcomes = sample.sensor * len(history) + lessons.later[:, sample.lesson]
         self._own_weights, self._plain_weights, self._sided_weights = _fit_shared(
-            source.at(*sample, self.leaders, rule_drift),
+            source.at(sample.sensor, lessons.events[sample.lesson], self.leaders, rule_drift),
             drift,
             series.held.take(outcomes).astype(np.float32),
-            counts * (exists[:, sample.event] & series.read.take(outcomes)),
+            counts * (lessons.exists[:, sample.lesson] & series.read.take(outcomes)),
         )
         self._usual.forget_days()
 
@@ -67,7 +69,7 @@ class StateModel:
 
     def predict(self, source: InputSource, events: range, rule_drift: Floats) -> Chances:
         chances = Chances(*np.empty((2, self._horizons, len(self.sensors), len(events)), np.float32))
-        for places in blocks(self.sensors, len(events), self._horizons):
+        for places in blocks(len(self.sensors), len(events) * self._horizons):
             sensor, event = self.sensors[places, None], np.array(events)[None]
             inputs = source.at(sensor, event, self.leaders, rule_drift[:, places])
             # The weights presume the sensor's own level. Without it, only the usual day is left.
@@ -90,35 +92,51 @@ class StateModel:
         return np.asarray(own + added_up(self._plain_weights) + added_up(self._sided_weights) * inputs.side)
 
 
-def _sample(series: Series, sensors: Indices, later: Indices) -> tuple[Cells, Floats]:
+def _sample(series: Series, sensors: Indices, lessons: Lessons) -> tuple[Cells, Floats]:
     """Cells to fit the shared weights on, and how many each stands for.
 
     Most cells are of a calm that lasts, and a few of those tell as much as all.
     """
-    held, read = series.held[sensors], series.read[sensors]
-    changes = np.zeros_like(held)
-    for events in later:
-        changes |= held[:, events] != held
-    kind = np.where(changes, np.int8(2), series.level[sensors] > _NEAR_LEVEL)
+    held, is_near = series.held[sensors], (series.level > _NEAR_LEVEL)[sensors]
+    held_now, read, is_near = (each.take(lessons.events, axis=1) for each in (held, series.read[sensors], is_near))
+    changes = np.zeros_like(held_now)
+    for events in lessons.later:
+        changes |= held.take(events, axis=1) != held_now
+    kind = np.where(changes, np.int8(2), is_near)
+    of_kind = np.array([np.count_nonzero(read & (kind == each)) for each in range(len(_SAMPLE_MIX))])
     wanted = np.clip(_SAMPLED_SHARE * np.count_nonzero(read), _LEAST_SAMPLE, _MOST_SAMPLE) * np.array(_SAMPLE_MIX)
-    chance = (wanted / np.bincount(kind[read], None, len(wanted)).clip(wanted)).astype(np.float32)[kind] * read
-    place, event = np.nonzero(np.random.default_rng(0).random(chance.shape, np.float32) < chance)
-    return Cells(sensors[place], event), 1 / chance[place, event]
+    chance = (wanted / of_kind.clip(wanted)).astype(np.float32)[kind] * read
+    place, lesson = np.nonzero(np.random.default_rng(0).random(chance.shape, np.float32) < chance)
+    return Cells(sensors[place], lesson), 1 / chance[place, lesson]
 
 
 def _fit_shared(inputs: Inputs, drift: Floats, outcomes: Floats, counts: Floats) -> list[Floats]:
     """By horizon and term, the weights of the sensor's own ramps, of the other terms, and of those times the side."""
     own, present, side = inputs.own_ramps(), inputs.present_terms(), inputs.side
-    by_horizon = np.stack(inputs.horizon_terms(drift), axis=1)
-    terms = np.concatenate([own, present, by_horizon[0], present * side, by_horizon[0]])
-    edges = [len(own), len(own) + len(present) + by_horizon.shape[1]]
-    _, plain, sided = np.split(terms, edges)
+    fitted = _fitted_horizons(len(drift))
+    by_horizon = inputs.at_horizons(fitted).horizon_terms(drift[fitted])
+    edges = [len(own), len(own) + len(present) + len(by_horizon)]
+    terms = np.empty((2 * edges[1] - edges[0], len(side)), np.float32)
+    ramps, plain, sided = np.split(terms, edges)
+    ramps[:], plain[: len(present)], sided[: len(present)] = own, present, present * side
     prior = np.zeros(len(terms), np.float32)
     prior[: len(own)] = _PERSISTENCE
     weights = [prior]
-    for ahead, changing in enumerate(by_horizon):
-        plain[len(present) :], sided[len(present) :] = changing, changing * side
+    for place, ahead in enumerate(fitted.tolist()):
+        np.stack([term[place] for term in by_horizon], out=plain[len(present) :])
+        np.multiply(plain[len(present) :], side, out=sided[len(present) :])
         penalties = np.full(len(terms), _PENALTY * (ahead + 1), np.float32)
         penalties[0] = _INTERCEPT_PENALTY
         weights.append(logistic(terms, outcomes[ahead], counts[ahead], prior, penalties, start=weights[-1]))
-    return np.split(np.array(weights[1:]), edges, axis=1)
+    mix = np.array([np.interp(np.arange(len(drift)), fitted, each) for each in np.eye(len(fitted))], np.float32)
+    return np.split(mix.T @ np.array(weights[1:]), edges, axis=1)
+
+
+def _fitted_horizons(horizons: int) -> Indices:
+    """Counted from 0. The shared weights change ever more slowly, so those of the others are interpolated.
+
+    >>> (_fitted_horizons(10) + 1).tolist()
+    [1, 2, 3, 6, 10]
+    """
+    count = 1 + math.ceil(math.log(horizons, _HORIZON_RATIO))
+    return np.unique(np.geomspace(1, horizons, count).round().astype(np.intp)) - 1

@@ -12,6 +12,7 @@ _MOST_STEPS, _MOST_HALVINGS = 25, 12
 # Newton's steps converge so fast that one which promises this share of the loss leaves next to nothing.
 _LEAST_GAIN = 0.01
 _WIDEST_LOG_ODDS = 30
+_LEAST_DRAWS, _CASES_A_DRAW = 2000, 6
 
 
 def sigmoid(log_odds: Floats) -> Floats:
@@ -60,9 +61,9 @@ def logistic(
 
     weights, (loss, chances) = start, loss_at(start)
     for _ in range(_MOST_STEPS):
-        scaled = terms * np.sqrt(counts * chances * (1 - chances))
+        curvature = _curvature(terms, counts * chances * (1 - chances))
         slope = terms @ (counts * (outcomes - chances)) - penalties * (weights - prior)
-        step = np.linalg.solve(scaled @ scaled.T + np.diag(penalties), slope)
+        step = np.linalg.solve(curvature + np.diag(penalties), slope)
         promised = slope @ step / 2
         for _ in range(_MOST_HALVINGS):
             if (tried := loss_at(weights + step))[0] <= loss:
@@ -74,3 +75,16 @@ def logistic(
         if promised < _LEAST_GAIN * loss:
             break
     return weights
+
+
+def _curvature(terms: Floats, weights: Floats) -> Floats:
+    """The weighted sums of products of the terms. It only steers the steps, so cases drawn by weight will do."""
+    draws, running = max(_LEAST_DRAWS, len(weights) // _CASES_A_DRAW), np.cumsum(weights, dtype=np.float64)
+    if len(weights) <= draws or not running[-1]:
+        scaled = terms * np.sqrt(weights)
+    else:
+        times = np.diff(np.floor(running * (draws / running[-1]) + 0.5), prepend=0)
+        drawn = np.flatnonzero(times > 0)
+        scaled = terms.take(drawn, axis=1)
+        scaled *= np.sqrt(times[drawn] * (running[-1] / draws)).astype(np.float32)
+    return np.asarray(scaled @ scaled.T)

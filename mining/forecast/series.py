@@ -1,6 +1,8 @@
 """Events as the arrays that one target's model reads, and the baseline that it must beat."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +15,30 @@ CARRY_TICKS = 2
 """For how long a sensor's last reading stands in for missing ones."""
 _MOST_STATES = 16
 _PASTS = 3
+_OUTCOMES = 3
+"""No reading, a reading outside the target, and one in it."""
+_MOST_LESSONS = 8064
 # A sensor's own rates are drawn towards those of all sensors, as if by this many cases.
 _PRIOR_CASES = 10
 # With no evidence from any sensor, a state is taken to be likelier to last than to begin.
 _UNSEEN_LASTS, _UNSEEN_BEGINS = 0.6, 0.05
+_BLOCK_CELLS = 150_000
+
+
+def blocks(sensors: int, cells_each: int) -> Iterator[slice]:
+    """A few sensors at a time, so that their arrays stay in the processor's cache."""
+    size = max(1, _BLOCK_CELLS // cells_each)
+    return (slice(first, first + size) for first in range(0, sensors, size))
+
+
+class Lessons(NamedTuple):
+    """The events that a model learns from."""
+
+    events: Indices
+    later: Indices
+    """By horizon and lesson: the event then."""
+    exists: Flags
+    """Whether there is one."""
 
 
 class Series:
@@ -27,15 +49,14 @@ class Series:
         self.level_tells_all = gauge.tells_all
         self.back = np.searchsorted(ticks, ticks - np.arange(TICKS_BACK + 1)[:, None])
         """By ticks back and event: the event then, or the next that there is."""
-        self.codes, self.measured = np.ascontiguousarray(events.codes.T), gauge.levels(events)
+        self.codes, self.level = np.ascontiguousarray(events.codes.T), gauge.levels(events)
         self.read: Flags = self.codes != MISSING
-        self.level = self.measured.copy()
         if not self.read.all():
-            self.codes, as_read = self.codes.copy(), self.codes
+            self.codes = self.codes.copy()
             for earlier in self.back[1 : CARRY_TICKS + 1]:
-                sensor, event = np.nonzero(self.codes == MISSING)
-                self.codes[sensor, event] = as_read[sensor, earlier[event]]
-                self.level[sensor, event] = self.measured[sensor, earlier[event]]
+                sensor, event = np.nonzero((self.codes == MISSING) & self.read.take(earlier, axis=1))
+                self.codes[sensor, event] = self.codes[sensor, earlier[event]]
+                self.level[sensor, event] = self.level[sensor, earlier[event]]
         self.known: Flags = self.codes != MISSING
         """Where there is a reading, or one stands in."""
         self.held: Flags = gauge.inside[self.codes]
@@ -43,34 +64,38 @@ class Series:
     @cached_property
     def past(self) -> Indices:
         """Whether the target held at none, some or all of the last ticks before each event: 0, 1 or 2."""
-        times = self.held[:, self.back[1:]].sum(axis=1, dtype=np.int8)
-        return np.asarray((times > 0).astype(np.int8) + (times == TICKS_BACK))
+        times = sum(self.held.take(earlier, axis=1).view(np.int8) for earlier in self.back[1:])
+        return np.asarray(np.sign(times) + (times == TICKS_BACK))
 
-    def ahead(self, horizons: int) -> tuple[Indices, Flags]:
-        """By horizon and event: the event then, and whether there is one."""
-        wanted = self.ticks + np.arange(1, horizons + 1)[:, None]
-        events = np.searchsorted(self.ticks, wanted).clip(max=len(self.ticks) - 1)
-        return events, self.ticks[events] == wanted
+    def lessons(self, horizons: int) -> Lessons:
+        """Of a long history only one event in every few, since fine ticks mostly repeat their neighbours."""
+        stride = -(-len(self.ticks) // _MOST_LESSONS)
+        events = np.arange(0, len(self.ticks) - stride + 1, stride)
+        # At a fixed stride, a sensor that reports at the same pace might never be seen.
+        events += np.random.default_rng(0).integers(stride, size=len(events))
+        wanted = self.ticks[events] + np.arange(1, horizons + 1)[:, None]
+        later = np.searchsorted(self.ticks, wanted).clip(max=len(self.ticks) - 1)
+        return Lessons(events, later, self.ticks[later] == wanted)
 
 
 class Baseline:
     """How often the target came, for each sensor, state and recent past. `own_state` ignores the past."""
 
-    def __init__(self, series: Series, inside: Flags, horizons: int) -> None:
+    def __init__(self, series: Series, inside: Flags, lessons: Lessons) -> None:
         # The rarest of many states are told apart only by whether they are the target.
-        commonest = np.argsort(-np.bincount(series.codes[series.read], None, len(inside)), kind="stable")
+        codes, read = (each.take(lessons.events, axis=1) for each in (series.codes, series.read))
+        commonest = np.argsort(-np.bincount(codes[read], None, len(inside)), kind="stable")
         self._kind = 2 * np.minimum(np.argsort(commonest), _MOST_STATES - 1) + inside
         sensors, kinds = len(series.codes), int(self._kind.max()) + 1
-        shape = sensors, kinds, _PASTS
-        case = (np.arange(sensors)[:, None] * kinds + self._kind[series.codes]) * _PASTS + series.past
-        # An outcome is 0 without a reading, 1 outside the target and 2 in it.
-        outcome = series.read * (1 + series.held.view(np.int8))
-        counts = np.stack(
-            [
-                np.bincount((3 * case + outcome[:, later] * (series.read & exists)).ravel(), None, 3 * np.prod(shape))
-                for later, exists in zip(*series.ahead(horizons), strict=True)
-            ]
-        ).reshape(horizons, *shape, 3)
+        counts = np.empty((len(lessons.later), sensors, kinds, _PASTS, _OUTCOMES), np.int32)
+        for block in blocks(sensors, 2 * len(lessons.events)):
+            own, past = counts[:, block], series.past[block].take(lessons.events, axis=1)
+            case = (np.arange(len(past))[:, None] * kinds + self._kind[codes[block]]) * _PASTS + past
+            case *= _OUTCOMES
+            outcome = series.read[block] * (1 + series.held[block].view(np.int8))
+            for ahead, (later, exists) in enumerate(zip(lessons.later, lessons.exists, strict=True)):
+                bins = case + outcome.take(later, axis=1) * (read[block] & exists)
+                own[ahead] = np.bincount(bins.ravel(), None, own[ahead].size).reshape(own[ahead].shape)
         hits, cases = counts[..., 2].astype(np.float32), counts[..., 1:].sum(axis=-1, dtype=np.float32)
         unseen = np.where(np.arange(kinds) % 2, _UNSEEN_LASTS, _UNSEEN_BEGINS).astype(np.float32)[:, None]
 

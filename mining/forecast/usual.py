@@ -1,11 +1,13 @@
 """The usual day: each sensor's level, and its share of ticks in the target state, by time and kind of day."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from lagrules.mining.arrivals.slots import SLOT_MS, has_clock
 from lagrules.mining.episodes.items import time_of_week_ms
-from lagrules.mining.forecast.levels import Floats, Indices
+from lagrules.mining.forecast.levels import Flags, Floats, Indices, share_of
+from lagrules.mining.forecast.series import blocks
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, MINUTE_MS
 
@@ -22,21 +24,21 @@ class UsualDay:
     On a day of the history, they leave that day out. Otherwise the model would learn to trust them too much.
     """
 
-    def __init__(self, ticks: NDArray[np.int64], levels: Floats, shares: Floats, settings: Settings) -> None:
+    def __init__(self, ticks: NDArray[np.int64], levels: Floats, read: Flags, settings: Settings) -> None:
         self._settings = settings
         self._slot_ms = max(settings.grid.step.ms, SLOT_MS)
         self._slots = -(-DAY_MS // self._slot_ms) if has_clock(settings) else 1
         day, kind, slot = (part[0] for part in self._times(ticks, np.zeros(1, np.intp)))
         self._days, firsts, place = np.unique(day, return_index=True, return_inverse=True)
-        self._kinds, self._columns = kind[firsts], place * self._slots + slot
-        read = ~np.isnan(levels)
-        readings = self._near_sums(read.astype(np.float32))
-        tables, means = [], []
-        for series in levels, shares:
-            series = np.where(read, series, 0)
-            overall = series.sum(axis=1, keepdims=True) / read.sum(axis=1, keepdims=True, dtype=np.float32).clip(1)
-            means.append(overall[:, 0])
-            tables.append((self._near_sums(series) + _OVERALL * overall) / (readings + _OVERALL))
+        sums = _NearSums(kind[firsts], place * self._slots + slot, self._slots, self._slot_ms)
+        tables = np.empty((2, len(levels), (_KINDS + len(self._days)) * self._slots), np.float32)
+        means = np.empty((2, len(levels)), np.float32)
+        for block in blocks(*levels.shape):
+            weights, level = read[block].astype(np.float32), np.where(read[block], levels[block], 0)
+            readings, total = sums.of(weights) + _OVERALL, weights.sum(axis=1).clip(1)
+            for table, mean, series in zip(tables, means, (level, share_of(level) * weights), strict=True):
+                mean[block] = series.sum(axis=1) / total
+                table[block] = (sums.of(series) + _OVERALL * mean[block, None]) / readings
         self.level: Floats = tables[0]
         self.rate: Floats = tables[1]
         self.group_rate: Floats = self.rate.mean(axis=0)
@@ -65,20 +67,28 @@ class UsualDay:
         days_on, in_day = np.divmod(in_week + horizons[:, None] * step_ms, DAY_MS)
         return monday + days_on, (days_on % 7 >= _FIRST_WEEKEND_DAY).astype(np.intp), in_day // self._slot_ms
 
-    def _near_sums(self, series: Floats) -> Floats:
+
+class _NearSums:
+    """For a history with these kinds of day, and these `columns` by day and slot for its events."""
+
+    def __init__(self, kinds: Indices, columns: Indices, slots: int, slot_ms: int) -> None:
+        self._kinds, self._slots = kinds, slots
+        self._starts = np.flatnonzero(np.diff(columns, prepend=-1))
+        self._columns, self._ticks_a_slot = columns[self._starts], np.diff(self._starts, append=len(columns)).max()
+        self._of_kind = np.where(kinds == np.arange(_KINDS)[:, None], 1, _OTHER_KIND).astype(np.float32)
+        apart = np.arange(slots)
+        nearness = (1 - np.minimum(apart, slots - apart) * slot_ms / _NEAR_MS).clip(0)
+        nearness = (nearness / nearness.sum()).astype(np.float32)
+        self._nearness = np.ascontiguousarray(sliding_window_view(np.tile(nearness, 2), slots)[:0:-1])
+
+    def of(self, series: Floats) -> Floats:
         """By sensor and column: the sum over the days that count there, with nearer slots counting for more."""
-        sensors, days, slots = len(series), len(self._days), self._slots
+        sensors, days, slots = len(series), len(self._kinds), self._slots
+        if self._ticks_a_slot > 1:
+            series = np.add.reduceat(series, self._starts, axis=1) / np.float32(self._ticks_a_slot)
         by_day = np.zeros((sensors, days * slots), np.float32)
-        if self._settings.grid.step.ms < self._slot_ms or not has_clock(self._settings):
-            starts = np.flatnonzero(np.diff(self._columns, prepend=-1))
-            ticks_a_slot = np.diff(starts, append=len(self._columns)).max()
-            by_day[:, self._columns[starts]] = np.add.reduceat(series, starts, axis=1) / ticks_a_slot
-        else:
-            by_day[:, self._columns] = series
-        apart = np.abs(np.arange(slots) - np.arange(slots)[:, None])
-        nearness = (1 - np.minimum(apart, slots - apart) * self._slot_ms / _NEAR_MS).clip(0)
-        nearness /= nearness[0].sum()
-        by_day = (by_day.reshape(-1, slots) @ nearness.astype(np.float32)).reshape(sensors, days, slots)
-        by_kind = np.where(self._kinds == np.arange(_KINDS)[:, None], 1, _OTHER_KIND).astype(np.float32) @ by_day
+        by_day[:, self._columns] = series
+        by_day = (by_day.reshape(-1, slots) @ self._nearness).reshape(sensors, days, slots)
+        by_kind = self._of_kind @ by_day
         without_own_day = by_kind[:, self._kinds] - by_day
         return np.concatenate([by_kind, without_own_day], axis=1).reshape(sensors, -1)

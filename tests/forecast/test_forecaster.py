@@ -11,7 +11,9 @@ from lagrules.mining.forecast.backtest import Backtest
 from lagrules.mining.forecast.firing import Firing
 from lagrules.mining.forecast.forecaster import CERTAIN, Forecaster, history_ticks
 from lagrules.mining.forecast.history import History
+from lagrules.mining.forecast.levels import Gauge
 from lagrules.mining.forecast.regression import FOLDS, logistic, ridge
+from lagrules.mining.forecast.series import Series
 from lagrules.mining.methods import summary_for
 from lagrules.models.events import MISSING, Events
 from lagrules.models.groups import Group
@@ -272,3 +274,12 @@ def test_a_history_that_was_stored_as_classes_in_format_1_forecasts_at_once():
     fit = forecasts.fitting(learn=True)(summary.snapshot()())
     ours, baseline = brier(fit.forecaster, events)
     assert (fit.events, ours < 0.7 * baseline) == (WEEK, True)
+
+
+def test_a_long_history_gives_few_lessons_from_every_phase_of_a_slow_sensor():
+    ticks = np.arange(40_320)
+    events = Events(("a",), ("x", "y"), ticks, np.int16(ticks % 2)[:, None])
+    lessons = Series(events, Gauge(events, "x", Settings.parse({"step": "1m"}))).lessons(3)
+    assert len(set(lessons.events)) == len(lessons.events) == 8064
+    assert np.bincount(lessons.events % 5).min() > 1500
+    assert (lessons.later == lessons.events + np.arange(1, 4)[:, None])[lessons.exists].all()
