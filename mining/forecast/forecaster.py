@@ -15,7 +15,7 @@ from lagrules.mining.forecast.firing import Firing, Rule
 from lagrules.mining.forecast.levels import Flags, Floats, Indices
 from lagrules.mining.forecast.model import StateModel
 from lagrules.mining.forecast.reasons import CAUSES, Reasons, explain
-from lagrules.mining.forecast.series import CARRY_TICKS, TICKS_BACK
+from lagrules.mining.forecast.series import CARRY_TICKS, TICKS_BACK, blocks
 from lagrules.mining.rules.restrictions import default_targets
 from lagrules.models.errors import LimitError
 from lagrules.models.events import MISSING, Events
@@ -202,8 +202,11 @@ class Forecaster:
 def _targets(history: Events, settings: Settings) -> dict[str, Indices]:
     """The states to forecast, each with the columns of its sensors."""
     size = len(history.states) + 1
-    cells = history.codes + 1 + size * np.arange(len(history.sensors), dtype=np.int32)
-    readings = np.bincount(cells.ravel(), None, size * len(history.sensors)).reshape(-1, size)[:, 1:]
+    first_bins, bins = 1 + size * np.arange(len(history.sensors)), size * len(history.sensors)
+    counts = sum(
+        np.bincount((history.codes[rows] + first_bins).ravel(), None, bins) for rows in blocks(*history.codes.shape)
+    )
+    readings = np.reshape(counts, (-1, size))[:, 1:]
     wanted = np.isin(history.sensors, settings.successor_sensors or history.sensors)
     columns_by_scale = defaultdict(list)
     for column, sensor in enumerate(history.sensors):

@@ -54,12 +54,13 @@ class StateModel:
         sample, counts = _sample(series, sensors, lessons)
         self.drift = Drift(sensors, firing, self._horizons)
         drift, rule_drift = self.drift.fit(source, self.leaders, firing, firing.covers(history), lessons, sample)
+        stride = len(history) // len(lessons.events)
         outcomes = sample.sensor * len(history) + lessons.later[:, sample.lesson]
         self._own_weights, self._plain_weights, self._sided_weights = _fit_shared(
             source.at(sample.sensor, lessons.events[sample.lesson], self.leaders, rule_drift),
             drift,
             series.held.take(outcomes).astype(np.float32),
-            counts * (lessons.exists[:, sample.lesson] & series.read.take(outcomes)),
+            counts * stride * (lessons.exists[:, sample.lesson] & series.read.take(outcomes)),
         )
         self._usual.forget_days()
 

@@ -25,10 +25,10 @@ _UNSEEN_LASTS, _UNSEEN_BEGINS = 0.6, 0.05
 _BLOCK_CELLS = 150_000
 
 
-def blocks(sensors: int, cells_each: int) -> Iterator[slice]:
-    """A few sensors at a time, so that their arrays stay in the processor's cache."""
+def blocks(rows: int, cells_each: int) -> Iterator[slice]:
+    """A few rows at a time, so that their arrays stay in the processor's cache."""
     size = max(1, _BLOCK_CELLS // cells_each)
-    return (slice(first, first + size) for first in range(0, sensors, size))
+    return (slice(first, first + size) for first in range(0, rows, size))
 
 
 class Lessons(NamedTuple):

@@ -88,7 +88,7 @@ class _NearSums:
             series = np.add.reduceat(series, self._starts, axis=1) / np.float32(self._ticks_a_slot)
         by_day = np.zeros((sensors, days * slots), np.float32)
         by_day[:, self._columns] = series
-        by_day = (by_day.reshape(-1, slots) @ self._nearness).reshape(sensors, days, slots)
-        by_kind = self._of_kind @ by_day
-        without_own_day = by_kind[:, self._kinds] - by_day
+        near = (by_day.reshape(-1, slots) @ self._nearness).reshape(sensors, days, slots)
+        by_kind = self._of_kind @ near
+        without_own_day = by_kind[:, self._kinds] - near
         return np.concatenate([by_kind, without_own_day], axis=1).reshape(sensors, -1)
