@@ -7,10 +7,19 @@ from lagrules.agents.jobs.sensors.deltas import Published, encode_rules
 from lagrules.demo.freeway import QUEUE_TICKS_A_SENSOR, SENSORS, TICKS_A_DAY
 from lagrules.files.adjacency import read_adjacency
 from lagrules.files.loading import load
-from lagrules.mining.arrivals.counting import count
 from lagrules.mining.methods import summary_for
 from lagrules.mining.rules.frames import RuleFrames
-from tests.arrivals.streams import CLASSES, ROAD, followed, freeway, mined, rush_hours
+from tests.arrivals.streams import (
+    CLASSES,
+    ROAD,
+    between_sensors,
+    followed,
+    freeway,
+    mined,
+    of_events,
+    pooled_confidence,
+    rush_hours,
+)
 from tests.selection.streams import events_from, persistent
 
 METHODS = "exact", "lossydl", "tlt"
@@ -18,16 +27,6 @@ METHODS = "exact", "lossydl", "tlt"
 SEEDS = range(5000, 5100)
 # The file has no times. Its week is taken to begin at midnight on Thursday 1 March 2012.
 METR_TIMES = {"step": "5m", "first_time": "2012-03-01"}
-
-
-def between_sensors(result):
-    return [rule for rule in result.arrivals if rule.leaders]
-
-
-def of_events(events, settings):
-    summary = summary_for(settings)
-    summary.update(events)
-    return summary.snapshot()()
 
 
 def false_rules():
@@ -67,12 +66,11 @@ def known_delays():
 
 
 def kept_confidence(events, settings):
-    """The pooled confidence of the rules between sensors on the first 70%, and on the rest."""
-    split = int(0.7 * len(events))
-    rules = between_sensors(of_events(events[:split], settings))
-    before, after = (count(rules, part, settings).counts for part in (events[:split], events[split:]))
-    shares = [counts.support.sum() / counts.precursor_support.sum() for counts in (before, after)]
-    return f"{shares[0]:.0%}", f"{shares[1]:.0%}", f"{shares[1] / shares[0]:.1%}"
+    """The last 30% are a few days, which may be odd ones. Leaving out each day in turn uses them all."""
+    day = events.ticks // TICKS_A_DAY
+    shown, unseen = pooled_confidence(events, settings, [day == each for each in np.unique(day)])
+    first, last = pooled_confidence(events, settings, [np.arange(len(events)) >= int(0.7 * len(events))])
+    return f"{shown:.0%}", f"{unseen:.0%}", f"{unseen / shown:.0%}", f"{last / first:.0%}" if first else "No rules"
 
 
 def corridors():
@@ -126,7 +124,7 @@ def records_a_tick():
 
 
 def main():
-    kept = "Confidence on the first 70%", "On the rest", "Kept"
+    kept = "Confidence shown", "On a day left out", "Kept", "Kept on the last 30%"
     print_table(
         "Corridors", ["Road", "Rules between sensors", "With a leader", "Of the top 20, upstream", *kept], corridors()
     )

@@ -42,11 +42,8 @@ def misses_in_words(misses: Sequence[Mapping[str, Any]]) -> list[str]:
         f"against {miss['baseline']:.0%} by chance; adjusted p = {miss['p_value']:.2g}"
         for miss in misses
     ]
-    return (
-        ["No rule between sensors has both five successes and an adjusted p of 0.05. The nearest misses:", *lines]
-        if lines
-        else []
-    )
+    heading = "No rule between sensors has the evidence to hold on other data, which takes ten occasions at least."
+    return [f"{heading} The nearest misses:", *lines] if lines else []
 
 
 def _percent(name: str) -> pl.Expr:

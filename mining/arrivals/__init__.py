@@ -2,5 +2,5 @@
 
 - The definitions: `changes` says when a sensor is clear and when it arrives, and `counting` counts any given rule.
 - What is tried: `scope`. What a method must know of it: `tallies`, by the `slots` of the day.
-- Which rules are kept: `choosing`, by their `significance`. Where the events are at hand, `growth` adds items.
+- Which rules are kept: `choosing`, by their `significance` and `direction`. Given events, `growth` adds items.
 """

@@ -8,15 +8,27 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lagrules.mining.arrivals.counting import Sides, lags_of
+from lagrules.mining.arrivals.direction import Lead, false_leads
 from lagrules.mining.arrivals.scope import Integers, Pairs, Prior, Scope
-from lagrules.mining.arrivals.significance import LEVEL, OF_A_MISS, OF_A_RULE, Bar, Floats, Tested, judge, log_tail
+from lagrules.mining.arrivals.significance import (
+    LEAST_OCCASIONS,
+    LEVEL,
+    OF_A_MISS,
+    OF_A_RULE,
+    Bar,
+    Flags,
+    Floats,
+    Tested,
+    holds_up,
+    judge,
+    log_tail,
+)
 from lagrules.mining.arrivals.slots import SLOT_MS, SLOTS_A_DAY, knows_the_day, slot_count, start_of
 from lagrules.mining.arrivals.tallies import Tallies, summed
 from lagrules.mining.episodes.items import DAY, TIME
 from lagrules.mining.rules.confidence import interval
 from lagrules.models.arrivals import Precursor, arrival_id, change_to
 from lagrules.models.rules import Item
-from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS
 
 MISSES = 3
@@ -36,6 +48,12 @@ class Candidate(NamedTuple):
     least_confidence: float = 0
     """The low end of its interval."""
     coverage: float = 1
+
+    @property
+    def leads(self) -> list[Lead]:
+        return [
+            (Item(sensor, state), self.successor) for sensor, state, becomes in self.precursor.conditions if becomes
+        ]
 
 
 class Choice(NamedTuple):
@@ -76,9 +94,11 @@ class Trials(NamedTuple):
     confidence: Floats
     least_confidence: Floats
     coverage: Floats
+    is_rule: Flags
 
     @classmethod
-    def of(cls, tallies: Tallies, pairs: Pairs, costs: Floats, settings: Settings, bar: Bar = OF_A_RULE) -> Self:
+    def of(cls, tallies: Tallies, pairs: Pairs, costs: Floats, scope: Scope, bar: Bar = OF_A_RULE) -> Self:
+        settings = scope.settings
         place = np.flatnonzero(summed(tallies.delays, axis=1) - tallies.delays[:, 0] >= bar.support)
         delays = tallies.delays[place]
         usual = tallies.usual(pairs.change[place], pairs.successor[place], settings)
@@ -94,10 +114,14 @@ class Trials(NamedTuple):
         arrivals = tallies.clock[:, :, 1].sum(axis=1)[pairs.successor[place]]
         coverage = support / np.maximum(arrivals, support)
         log_p = tested.log_p + np.log(costs[place])
-        return cls(place, tested, log_p, lag, confidence, interval(confidence, occasions)["confidence_low"], coverage)
-
-    def passing(self, settings: Settings) -> Integers:
-        return np.flatnonzero((self.log_p <= log(LEVEL)) & (self.confidence >= settings.confidence_floor - 1e-9))
+        is_rule = (log_p <= log(LEVEL)) & (confidence >= settings.confidence_floor - 1e-9)
+        real = np.flatnonzero(is_rule)
+        watched = scope.watched(pairs.successors)[pairs.successor[place[real]]]
+        is_rule[real] = holds_up(
+            support[real], occasions[real], costs[place[real]], lag[real] / settings.max_lag, watched
+        )
+        least_confidence = interval(confidence, occasions)["confidence_low"]
+        return cls(place, tested, log_p, lag, confidence, least_confidence, coverage, is_rule)
 
     def figures(self, trial: int) -> tuple[int, float, float, float]:
         shares = self.confidence, self.least_confidence, self.coverage
@@ -105,7 +129,7 @@ class Trials(NamedTuple):
         return int(self.lag[trial]), confidence, least, coverage
 
 
-Grow = Callable[[Pairs, Prior, Tallies, Trials], list[Candidate]]
+Grow = Callable[[Scope, Pairs, Prior, Tallies, Trials], list[Candidate]]
 
 
 def choose(scope: Scope, tallies_of: Callable[[Pairs], Tallies], grow: Grow | None = None) -> Chosen:
@@ -113,9 +137,11 @@ def choose(scope: Scope, tallies_of: Callable[[Pairs], Tallies], grow: Grow | No
     settings, rules, misses, found = scope.settings, list[Choice](), list[Candidate](), False
     for pairs in scope.batches(slot_count(settings) * settings.max_lag):
         tallies, prior = tallies_of(pairs), scope.prior(pairs)
-        trials = Trials.of(tallies, pairs, prior.costs, settings)
-        between = [*_singles(trials, trials.passing(settings), pairs, prior)]
-        between += grow(pairs, prior, tallies, trials) if grow else []
+        trials = Trials.of(tallies, pairs, prior.costs, scope)
+        between = [*_singles(trials, np.flatnonzero(trials.is_rule), pairs, prior)]
+        between += grow(scope, pairs, prior, tallies, trials) if grow else []
+        false = false_leads([lead for candidate in between for lead in candidate.leads], scope, tallies_of)
+        between = [candidate for candidate in between if false.isdisjoint(candidate.leads)]
         of_successor = defaultdict(list)
         for candidate in between:
             of_successor[candidate.successor].append(candidate)
@@ -123,7 +149,7 @@ def choose(scope: Scope, tallies_of: Callable[[Pairs], Tallies], grow: Grow | No
             kept = [*_not_outdone(of_successor[successor]), *of_the_clock][: settings.rules_per_target]
             rules += [Choice.of(candidate, scope.worth[successor]) for candidate in kept]
         if not (found := found or bool(between)):
-            trials = Trials.of(tallies, pairs, prior.costs, settings, OF_A_MISS)
+            trials = Trials.of(tallies, pairs, prior.costs, scope, OF_A_MISS)
             nearest = np.argsort(trials.log_p, kind="stable")[:MISSES]
             misses += _singles(trials, nearest[np.isfinite(trials.log_p[nearest])], pairs, prior)
     rules.sort(key=lambda choice: (-choice.score, arrival_id(*choice.sides)))
@@ -159,12 +185,12 @@ def _by_the_clock(tallies: Tallies, pairs: Pairs, scope: Scope) -> list[list[Can
     step_ms, allowed = settings.grid.step.ms, settings.precursor_sensors or (TIME, DAY)
     if not knows_the_day(tallies.events, settings) or step_ms >= DAY_MS or not {TIME, DAY} <= set(allowed):
         return [[] for _ in taken]
-    watched = np.flatnonzero([scope.worth[successor] == 1 for successor in pairs.successors])
+    watched = np.flatnonzero(scope.watched(pairs.successors))
     daily, overall = tallies.first_ticks[watched], summed(tallies.clock[watched], axis=1)
     days = summed(daily, axis=2)
     hits, chance = days - daily[:, :, 0], 1 - overall[:, 0] / np.maximum(overall.sum(axis=1), 1)
     least = chance.clip(max(_LEAST_CLOCK_CONFIDENCE, settings.confidence_floor - 1e-9))[:, None]
-    rows, slots = ((hits >= OF_A_RULE.support) & (hits > least * days)).nonzero()
+    rows, slots = ((days >= LEAST_OCCASIONS) & (hits > least * days)).nonzero()
     log_p = log_tail(hits[rows, slots], days[rows, slots], chance[rows]) + log(np.count_nonzero(tallies.events))
     # Of slots that do equally well the last is taken, since it is the nearest to the arrivals.
     order = np.lexsort((-slots, log_p))[: np.count_nonzero(log_p <= log(LEVEL))]

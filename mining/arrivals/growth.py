@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from lagrules.mining.arrivals.changes import BECOMES, NO_ARRIVAL, STAYS, Changes, Waits
 from lagrules.mining.arrivals.choosing import Candidate, Trials
-from lagrules.mining.arrivals.scope import Integers, Pairs, Prior
+from lagrules.mining.arrivals.scope import Integers, Pairs, Prior, Scope
 from lagrules.mining.arrivals.significance import LEVEL, OF_A_RULE, Floats
 from lagrules.mining.arrivals.slots import knows_the_day
 from lagrules.mining.arrivals.tallies import Lists, Tallies, tally
@@ -43,14 +43,18 @@ class _Seed(NamedTuple):
     """The confidence of the surest of its parts."""
 
 
-def grow(changes: Changes, pairs: Pairs, prior: Prior, tallies: Tallies, trials: Trials) -> list[Candidate]:
+def grow(
+    changes: Changes, scope: Scope, pairs: Pairs, prior: Prior, tallies: Tallies, trials: Trials
+) -> list[Candidate]:
     """The rules of two items or more for these pairs' successors, given the `trials` of single changes."""
-    return list(_Growth(changes, pairs, prior, tallies, trials).rules()) if len(trials.place) else []
+    return list(_Growth(changes, scope, pairs, prior, tallies, trials).rules()) if len(trials.place) else []
 
 
 class _Growth:
-    def __init__(self, changes: Changes, pairs: Pairs, prior: Prior, tallies: Tallies, trials: Trials) -> None:
-        self._changes, self._pairs, self._trials = changes, pairs, trials
+    def __init__(
+        self, changes: Changes, scope: Scope, pairs: Pairs, prior: Prior, tallies: Tallies, trials: Trials
+    ) -> None:
+        self._changes, self._scope, self._pairs, self._trials = changes, scope, pairs, trials
         self._settings = settings = changes.settings
         self._distances, self._costs, self._shares = prior
         self._rows = np.array([changes.row_of[item] for item in pairs.changes], np.int64)
@@ -70,12 +74,11 @@ class _Growth:
             if not seeds or not (grown := list(self._grown(seeds))):
                 return
             trials, seeds = self._tried(grown), []
-            passing = set(trials.passing(self._settings).tolist())
             for trial, seed in enumerate(grown[place] for place in trials.place.tolist()):
                 lag, confidence, least, coverage = trials.figures(trial)
                 if least <= seed.to_beat:
                     continue
-                if trial in passing:
+                if trials.is_rule[trial]:
                     sides = seed.precursor, self._pairs.successors[seed.successor]
                     yield Candidate(*sides, float(trials.log_p[trial]), seed.distance, lag, confidence, least, coverage)
                 if not seed.precursor.any_order:
@@ -141,7 +144,7 @@ class _Growth:
         successors, successor = np.unique([seed.successor for seed in seeds], return_inverse=True)
         pairs = Pairs((), [self._pairs.successors[each] for each in successors], np.arange(len(seeds)), successor)
         costs = np.array([seed.cost for seed in seeds])
-        return Trials.of(tally(self._changes, pairs, ends=ends), pairs, costs, self._settings)
+        return Trials.of(tally(self._changes, pairs, ends=ends), pairs, costs, self._scope)
 
 
 @cache

@@ -164,6 +164,18 @@ class Scope:
         costs = distances * np.where(same, 1 / _SAME_CHANGE, of_others[pairs.change]) * shares[pairs.successor]
         return Prior(distances, costs, shares)
 
+    def watched(self, successors: Sequence[Item]) -> NDArray[np.bool_]:
+        """False for a middle class or the calm end, unless it was asked for."""
+        return np.array([self.worth[successor] == 1 for successor in successors], np.bool_)
+
+    def tries(self, change: Item, successor: Item) -> bool:
+        """Whether the options let this change go before that sensor."""
+        return change in self._tried and self._near[self._column_of[change.sensor], self._column_of[successor.sensor]]
+
+    @cached_property
+    def _tried(self) -> frozenset[Item]:
+        return frozenset(self.changes)
+
     def _columns(self, items: Sequence[Item]) -> Integers:
         return np.array([self._column_of[item.sensor] for item in items], np.int64)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
 
 LEVEL = 0.05
 """The largest adjusted p-value of a rule."""
@@ -16,6 +17,10 @@ LEVEL = 0.05
 _CLEAR_GAIN, _SLIGHT_COST = 0.3, 20
 # Past this, there are too few other days for the allowance in `judge` to hold.
 _MOST_OWN_SHARE = 0.3
+LEAST_OCCASIONS = 10
+"""With fewer, one occasion more or less moves a confidence by over ten points."""
+# See `holds_up`. They were set on I-15 and METR-LA. Larger shares there lose rules, and keep no more of the confidence.
+_RIVAL_SHARE, _MORE_IF_LATE, _MORE_UNLESS_WATCHED = 0.25, 0.5, 0.2
 
 
 class Bar(NamedTuple):
@@ -63,6 +68,22 @@ def judge(
     np.minimum.at(least, pair, log_p)
     np.maximum.at(best, pair, place * (log_p == least[pair]))
     return Tested(least, first[best], last[best])
+
+
+def holds_up(
+    support: Integers, occasions: NDArray[np.integer], costs: Floats, lateness: Floats, watched: Flags
+) -> Flags:
+    """Whether a rule's confidence can be expected to last on other days. `lateness` is its lag over `max_lag`.
+
+    Beating the clock shows that a rule is real, not that its figure is: the best of many counts is partly luck. So,
+    allowing for all that was tried, it must also beat a rival that has a share of its own confidence. The share is
+    larger for a late successor, which a busy hour alone often brings, and for a middle class or the calm end, whose
+    arrivals come in bursts while a value wavers at a cut.
+    """
+    share = _RIVAL_SHARE + _MORE_IF_LATE * lateness + _MORE_UNLESS_WATCHED * ~watched
+    rival = share * support / np.maximum(occasions, 1)
+    log_p = log_tail(support, occasions, rival) + np.log(costs)
+    return np.asarray((occasions >= LEAST_OCCASIONS) & (log_p <= np.log(LEVEL)))
 
 
 def so_far(histograms: NDArray[Any]) -> NDArray[Any]:

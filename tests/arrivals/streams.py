@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from lagrules.demo.freeway import SENSORS, TICKS_A_DAY, Freeway
+from lagrules.mining.arrivals.counting import count
 from lagrules.mining.methods import summary_for
 from lagrules.mining.rules.frames import rule_frame
 from lagrules.models.events import MISSING, Events
@@ -89,11 +90,29 @@ def with_gaps(events, seed=0):
     return replace(events, codes=codes)[kept]
 
 
-def mined(events, **options):
-    settings = Settings.parse(options)
+def between_sensors(result):
+    return [rule for rule in result.arrivals if rule.leaders]
+
+
+def of_events(events, settings):
     summary = summary_for(settings)
     summary.update(events)
     return summary.snapshot()()
+
+
+def mined(events, **options):
+    return of_events(events, Settings.parse(options))
+
+
+def pooled_confidence(events, settings, unseen_parts):
+    """That of the rules between sensors where they were mined, and on each part that was left out for it."""
+    totals = np.zeros((2, 2))
+    for unseen in unseen_parts:
+        rules = between_sensors(of_events(events[~unseen], settings))
+        for total, part in zip(totals, (events[~unseen], events[unseen]), strict=True):
+            counts = count(rules, part, settings).counts
+            total += counts.support.sum(), counts.precursor_support.sum()
+    return totals[:, 0] / np.maximum(totals[:, 1], 1)
 
 
 def records(events, **options):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from lagrules.demo.freeway import QUEUE_TICKS_A_SENSOR, SENSORS
+from lagrules.files.loading import load
 from lagrules.mining.arrivals.counting import Counter
 from lagrules.mining.lossy import arrivals as lossy_arrivals
 from lagrules.mining.methods import summary_for
@@ -16,11 +17,13 @@ from lagrules.models.events import Events
 from lagrules.models.settings import Settings
 from tests.arrivals.naive import assert_as_defined
 from tests.arrivals.streams import (
+    CLASSES,
     ROAD,
     followed,
     freeway,
     mined,
     needing_two,
+    pooled_confidence,
     records,
     road_of,
     rush_hours,
@@ -61,7 +64,8 @@ def test_the_simulated_queue_is_found_at_its_speed(method, road):
     found = pairs(result)
     for upstream, downstream in pairwise(SENSORS[2:]):
         assert abs(found[downstream, upstream].lag - round(QUEUE_TICKS_A_SENSOR)) <= 1
-    assert all(SENSORS.index(rule.leaders[0]) > SENSORS.index(rule.successor.sensor) for rule in result.arrivals[:5])
+    queues = [rule for rule in found.values() if rule.successor.state == "congested"]
+    assert all(SENSORS.index(rule.leaders[0]) > SENSORS.index(rule.successor.sensor) for rule in queues)
 
 
 @pytest.mark.parametrize("method", ["exact", "tlt"])
@@ -114,11 +118,47 @@ def test_what_the_clock_alone_explains_is_said_so(method):
     ],
 )
 def test_a_precursor_gains_the_item_that_makes_it_sure(how, words):
-    events = needing_two(0, how, days=14)
+    events = needing_two(0, how, days=21 if how == "mornings" else 14)
     best, *_ = records(events, successor_sensors=["s2"], **ROAD)
     assert (best["sentence"].partition(", typically")[0], best["confidence"]) == (words, 1)
     assert_as_defined([best], events, Settings.parse(ROAD))
     assert words not in "".join(sentences(events, successor_sensors=["s2"], max_precursor_items=1))
+
+
+@each_method
+def test_a_handful_of_occasions_gives_no_rule_however_well_it_did(method):
+    def led(occasions):
+        jams = np.zeros((occasions, 200, 2), np.bool_)
+        jams[:, 50:60, 0] = jams[:, 52:60, 1] = True
+        return list(pairs(mined(road_of(jams.reshape(-1, 2)), method=method, **ROAD)))
+
+    assert (led(9), led(10)) == ([], [("s0", "s1")])
+
+
+def test_confidence_lasts_where_there_are_many_sensors_and_few_days(data):
+    loaded = load(data / "metr_la/los_speed.csv", adjacency=data / "metr_la/los_adj.csv", **CLASSES)
+    day = loaded.events.ticks // 288
+    shown, unseen = pooled_confidence(loaded.events, loaded.settings, [day == each for each in range(7)])
+    assert unseen > 0.85 * shown
+
+
+@each_method
+def test_of_sensors_that_jam_together_neither_leads(method):
+    first = followed(0, sensors=2, a_day=4).codes[:, 0] > 0
+    morning = np.arange(len(first)) % 288 < 144
+
+    def led(second, **options):
+        return set(pairs(mined(road_of(np.stack([first, second], 1)), method=method, **ROAD, **options)))
+
+    together = np.where(morning, np.roll(first, 1), np.roll(first, -1))
+    assert led(together) == led(together, successor_sensors=["s1"]) == set()
+    assert led(together, precursor_sensors=["s0"]) == led(np.roll(first, 1)) == {("s0", "s1")}
+
+
+def test_in_a_cycle_both_lead():
+    beat = np.arange(2000) % 14
+    cycle = road_of(np.stack([beat < 4, (beat >= 7) & (beat < 11)], 1))
+    assert set(pairs(mined(cycle))) == {("s0", "s1"), ("s1", "s0")}
 
 
 @each_method

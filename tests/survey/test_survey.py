@@ -188,7 +188,7 @@ def test_interstate_405s_stations_that_observe_nothing(data):
 
 @pytest.mark.parametrize("options", [{}, {"kind": "states"}, {"method": "lossydl"}])
 def test_a_doubtful_sensors_rules_are_marked_and_rank_last(options, caplog):
-    road = road_of(3)
+    road = road_of(4)
     speeds = road.speeds[:, :9]
     with caplog.at_level("INFO", "lagrules"):
         rules = lagrules.mine(speeds, **CLASSES, **options)
