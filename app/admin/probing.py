@@ -20,7 +20,7 @@ from lagrules.agents.jobs.parsing import Fault, Parser, schema_id
 from lagrules.agents.kafka.cluster import Cluster, partitions_of
 from lagrules.agents.kafka.records import Records
 from lagrules.agents.registry.client import Registry
-from lagrules.files.columns import plans_of
+from lagrules.files.columns import plan_of, with_readings
 from lagrules.files.loading import Loaded, load_table
 from lagrules.files.request import Request
 from lagrules.files.series import QUALITY, Plan
@@ -163,12 +163,13 @@ def _text(value: object) -> str | None:
 def _planned(table: Table, senders: pl.Series, by_topic: bool, options: Mapping[str, Any]) -> tuple[Table, Plan]:
     """A field names the sensor if there is a single one that does, and else the key."""
 
-    def plan_of(table: Table, **given: Any) -> Plan:
-        return plans_of([table], Request.of({**options, **given}, None), [])[0]
+    def planned(table: Table, **given: Any) -> Plan:
+        request = replace(Request.of({**options, **given}, None), one_table=True)
+        return with_readings([plan_of(table, request)], request.options, [])[0]
 
     if not by_topic:
         try:
-            if len((plan := plan_of(table)).sensor) == 1:
+            if len((plan := planned(table)).sensor) == 1:
                 return table, plan
         except InputError:
             if not senders.count() or options.get("sensor_column"):
@@ -177,7 +178,7 @@ def _planned(table: Table, senders: pl.Series, by_topic: bool, options: Mapping[
         fields = listed(table.frame.columns, 15)
         raise InputError(f"{table.name}: no key names the sensor; say with --sensor-column which one does of {fields}")
     table = replace(table, frame=table.frame.with_columns(senders))
-    return table, plan_of(table, sensor_column=_SENDER)
+    return table, planned(table, sensor_column=_SENDER)
 
 
 def _roles(plan: Plan) -> Iterator[tuple[str, str]]:

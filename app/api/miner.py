@@ -128,12 +128,12 @@ class Miner:
         return pl.concat(map(self._frames.frame, mined.rules))
 
     def _take_block(self, loaded: Loaded) -> None:
-        readings, events = loaded.readings, loaded.events
+        readings, events = loaded.pieces, loaded.events
         if len(readings.measures) != len(self._measures):
             raise ConfigError(f"a Miner cannot fit cuts to a stream; give cuts for {listed(readings.measures)}")
         if loaded.settings.grid != self._grid:
             raise ConfigError(f"the block has times, so the Miner needs a step, such as step='{loaded.settings.step}'")
-        first, last = self._grid.tick_of([readings.time_ms.min(), readings.time_ms.max()]).tolist()
+        first, last = self._grid.tick_of(readings.span_ms).tolist()
         if loaded.rows is None:
             self._check_order(first)
         else:

@@ -15,6 +15,7 @@ from lagrules.files.sensors import unnamed_sensor
 from lagrules.files.series import QUALITY, UNKNOWN, Plan, Series, series_of
 from lagrules.files.tables import Table
 from lagrules.models.errors import InputError
+from lagrules.models.layout import FileOptions
 from lagrules.models.wording import listed
 
 _ROWS_SAMPLED = 60
@@ -23,9 +24,8 @@ _UNMARKED_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d$")
 _PAST_MIDNIGHT = re.compile(r"(?!.* 12:00(:00)? AM).*([1-9]\d?:\d\d|:0?[1-9]|\d[ T]\d\d?[.h]\d\d)")
 
 
-def plans_of(tables: Sequence[Table], request: Request, notes: list[str]) -> list[Plan]:
-    """A plan for each table that has readings."""
-    plans = [_plan(table, request.for_export(export_of(table))) for table in tables]
+def with_readings(plans: Sequence[Plan], options: FileOptions, notes: list[str]) -> list[Plan]:
+    """The plans of those tables that have readings."""
     if any(plan.time for plan in plans):
         for untimed in (plan for plan in plans if not plan.time):
             untimed.series, untimed.notes = [], [f"{untimed.table.name}: left out, as it has no column of times"]
@@ -33,7 +33,7 @@ def plans_of(tables: Sequence[Table], request: Request, notes: list[str]) -> lis
         raise InputError(
             f"{long.table.name}: {long.sensor[0]} names sensors, but no column holds times (--time-column)"
         )
-    quality = request.options.quality_column
+    quality = options.quality_column
     if quality and not any(series.measure == QUALITY for plan in plans for series in plan.series):
         raise InputError(f"--quality-column {quality!r} is neither a column nor one of the files")
     notes += dict.fromkeys(note for plan in plans for note in (*plan.table.notes, *plan.notes))
@@ -42,7 +42,8 @@ def plans_of(tables: Sequence[Table], request: Request, notes: list[str]) -> lis
     return plans
 
 
-def _plan(table: Table, request: Request) -> Plan:
+def plan_of(table: Table, asked: Request) -> Plan:
+    request = asked.for_table(table).for_export(export_of(table))
     options, export, columns = request.options, request.export, table.frame.columns
     free = [column for column in columns if column not in options.sensors]
 
@@ -50,7 +51,7 @@ def _plan(table: Table, request: Request) -> Plan:
         given = [find(column, columns, table.name, f"--{name}-column") for column in given]
         return given or [column for column in free if column == request.fields.get(name)] or found
 
-    plan = Plan(table, options, role("time", options.time_column, []) or _time_columns(table))
+    plan = Plan(table, asked, options, role("time", options.time_column, []) or _time_columns(table))
     plan.sensor = role("sensor", options.sensor_column, named("sensor", free)[:1])
     plan.lane = role("lane", [options.lane_column] if options.lane_column else [], named("lane", free)[:1])
     if export.name:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -69,8 +70,12 @@ class Times:
     timed: bool = True
     later: NDArray[np.int64] | None = None
     """The same with the second pass of each repeated hour, if there is such an hour."""
-    skipped: int = 0
-    """How many rows have a local time that the clocks skipped."""
+    skipped: NDArray[np.bool_] | None = None
+    """Which rows have a local time that the clocks skipped."""
+
+    def __getitem__(self, rows: NDArray[Any]) -> "Times":
+        later, skipped = (None if each is None else each[rows] for each in (self.later, self.skipped))
+        return Times(self.values[rows], self.timed, later, skipped)
 
 
 class TimeColumn:
@@ -85,7 +90,7 @@ class TimeColumn:
             self._cells, self._codes = distinct(self._cells)
 
     def read(self, order: Order | None, has_values: Callable[[], NDArray[np.bool_]]) -> Times:
-        """A row may lack a time only if it has no values, or if its time is plainly none: Total, 20d, 0000-00-00."""
+        """A row may lack a time only if it has no values, or if its time is all zeros."""
         zone = self._options.timezone
         if self._typed:
             return _local(self._cells, zone)
@@ -93,8 +98,9 @@ class TimeColumn:
         unread = times.values == NO_TIME
         if zone != "UTC" and times.timed and unread.any():
             skipped = unread & self._clock(order)[0].is_not_null().to_numpy()
-            times.skipped, unread = int(skipped[self._codes].sum()), unread & ~skipped
-        unread &= (self._cells.str.contains("[1-9]") & ~self._cells.str.contains(r"^\d\d?[a-z]\b")).to_numpy()
+            times.skipped, unread = skipped, unread & ~skipped
+        if unread.any():
+            unread &= self._cells.str.contains("[1-9]").to_numpy()
         if unread.any() and len(bad := np.flatnonzero(unread[self._codes] & has_values())):
             text = self._cells[int(self._codes[bad[0]])][:40]
             advice = "give its pattern with --time-format, or another column with --time-column"
@@ -105,8 +111,7 @@ class TimeColumn:
             raise InputError(
                 f"{self._where(bad[0])}: {text!r} in {self._name} is not a time that can be read; {advice}"
             )
-        later = None if times.later is None else times.later[self._codes]
-        return Times(times.values[self._codes], times.timed, later, times.skipped)
+        return times[self._codes]
 
     @cached_property
     def order_given(self) -> Order | None:
@@ -288,7 +293,7 @@ def _local(clock: pl.Series, zone: str) -> Times:
     if (plain % DAY_MS == 0).all():
         return _both(epoch_ms(clock.cast(pl.Date), zone), None)
     times = _both(epoch_ms(clock, zone), epoch_ms(clock, zone, later=True))
-    times.skipped = int((times.values == NO_TIME).sum()) - plain.null_count()
+    times.skipped = (times.values == NO_TIME) & plain.is_not_null().to_numpy()
     return times
 
 

@@ -13,6 +13,7 @@ from lagrules.files.dates import CLOCK, MONTHS
 from lagrules.files.headers import DATE, key
 from lagrules.files.known import named
 from lagrules.files.series import UNKNOWN, Plan
+from lagrules.files.tables import Table
 from lagrules.models.errors import InputError
 
 _TIME_OF_DAY = "the header"
@@ -71,12 +72,16 @@ def _has_one_time_a_day(plan: Plan) -> bool:
 
 def unrolled(plan: Plan, clocks: dict[str, str], others: list[str]) -> Plan:
     """The same with a row for each time of day, whose readings are in one column, and with the columns `others`."""
-    table, columns = plan.table, list(clocks)
-    day, place = np.divmod(np.arange(len(table.frame) * len(columns)), len(columns))
-    values = pl.concat([table.frame[column].cast(pl.String) for column in columns])
-    frame = table.frame[[*plan.time, *plan.sensor, *plan.lane, *others]][day].with_columns(
-        pl.Series(_TIME_OF_DAY, clocks.values()).gather(place),
-        values.gather(place * len(table.frame) + day).alias(UNKNOWN),
-    )
-    plan.notes.append(f"{table.name}: took the columns {columns[0]} to {columns[-1]} as times (--no-day-rows)")
-    return replace(plan, table=replace(table, frame=frame, rows_a_line=len(columns)), time=[*plan.time, _TIME_OF_DAY])
+    kept, columns = [*plan.time, *plan.sensor, *plan.lane, *others], list(clocks)
+
+    def reshape(table: Table) -> Table:
+        day, place = np.divmod(np.arange(len(table.frame) * len(columns)), len(columns))
+        values = pl.concat([table.frame[column].cast(pl.String) for column in columns])
+        frame = table.frame[kept][day].with_columns(
+            pl.Series(_TIME_OF_DAY, clocks.values()).gather(place),
+            values.gather(place * len(table.frame) + day).alias(UNKNOWN),
+        )
+        return replace(table, frame=frame, rows_a_line=len(columns))
+
+    plan.notes.append(f"{plan.table.name}: took the columns {columns[0]} to {columns[-1]} as times (--no-day-rows)")
+    return replace(plan, table=reshape(plan.table), time=[*plan.time, _TIME_OF_DAY], reshape=reshape)

@@ -183,7 +183,7 @@ def _group(loaded: Loaded, road: Road, source: Mapping[str, tuple[str, Any]]) ->
             yield from (f"# {about}", f"{name} = {_toml(value)}")
     for name, example in _SUGGESTED.items():
         if name not in values:
-            shown = example or list(settings.combinations().values() or loaded.readings.states)[:1]
+            shown = example or list(settings.combinations().values() or loaded.pieces.states)[:1]
             yield from (f"# {Settings.model_fields[name].description}", f"# {name} = {_toml(shown)}")
     # What a reader may want to change stands before the lists that name every sensor.
     for measure, classes in settings.states.items():
@@ -205,8 +205,8 @@ def _group(loaded: Loaded, road: Road, source: Mapping[str, tuple[str, Any]]) ->
 
 def _window(loaded: Loaded) -> str:
     """The default window, unless it would not hold the files, whose rules a replay should then give."""
-    grid, times = loaded.settings.grid, loaded.readings.time_ms
-    first, last = grid.tick_of([times.min(), times.max()])
+    grid = loaded.settings.grid
+    first, last = grid.tick_of(loaded.pieces.span_ms)
     size = int(last - first + 1) * grid.step.size
     usual = Group.parse({"sensors": ["any"], "step": grid.step if grid.step.unit == "ms" else "1mo"}).window
     if usual and size <= usual.size:

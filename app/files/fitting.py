@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import compress
 from statistics import median_low
 from typing import Any
 
@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.files.headers import key
+from lagrules.files.pieces import Pieces
 from lagrules.files.series import UNKNOWN
-from lagrules.mining.align.alignment import first_values
 from lagrules.mining.align.breaks import natural_breaks
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.grid import Grid
 from lagrules.models.layout import FileOptions
-from lagrules.models.readings import Readings
 from lagrules.models.spans import DAY_MS, HOUR_MS, Span
 from lagrules.models.states import plain_labels
 from lagrules.models.wording import counted, listed
@@ -24,6 +23,7 @@ from lagrules.models.wording import counted, listed
 _MONTH_MS = 30.44 * DAY_MS
 _ROUND_SECONDS = (1, 2, 5, 10, 15, 20, 30, *(60 * m for m in (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 360, 720, 1440)))
 _SAMPLE = 200_000
+_MOST_FITTED, _STRETCH = 6_000_000, 16
 _FITTED_CLASSES = 3
 _CUTS_SHOWN = 24
 _HIGH = 0.9  # The quantile that stands for a sensor's scale, and for a road's free speed.
@@ -37,15 +37,12 @@ Cuts = tuple[float, ...]
 Values = NDArray[np.float64]
 
 
-def infer_period(readings: Readings) -> Span | None:
+def infer_period(pieces: Pieces) -> Span | None:
     """How often a sensor usually reports; None if none reports twice."""
     # Whole sensors are sampled, since a sample of rows would have wider gaps than the data.
-    every = min(-(-len(readings) // _SAMPLE), len(readings.sensors))
-    if every > 1 and len(sample := readings[(np.arange(len(readings.sensors)) % every == 0)[readings.sensor]]) > 1000:
-        readings = sample
-    order = first_values(readings).kept
-    sensor, time_ms = readings.sensor[order], readings.time_ms[order]
-    gaps = np.diff(time_ms)[sensor[1:] == sensor[:-1]]
+    repeating = tuple(compress(pieces.sensors, pieces.outline.readings > 1))
+    sample = pieces.of(repeating[:: -(-len(pieces) // _SAMPLE)])
+    gaps = np.diff(sample.time_ms)[sample.sensor[1:] == sample.sensor[:-1]]
     if not len(gaps):
         return None
     # A local day may be an hour shorter or longer.
@@ -76,17 +73,17 @@ def choose_step(given: Span | None, period: Span | None, notes: list[str]) -> Sp
     return step
 
 
-def choose_classes(readings: Readings, options: FileOptions, grid: Grid, notes: list[str]) -> dict[str, Any]:
+def choose_classes(pieces: Pieces, options: FileOptions, grid: Grid, notes: list[str]) -> dict[str, Any]:
     """The setting `states`: for each measure, the cuts of the options, or else those of the group, or fitted ones.
 
     Where there is one measure, the options may also give single sensors their own cuts and labels.
     """
-    given_cuts, own_cuts = _by_name(options, "cuts", readings)
-    given_labels, own_labels = _by_name(options, "labels", readings)
+    given_cuts, own_cuts = _by_name(options, "cuts", pieces)
+    given_labels, own_labels = _by_name(options, "labels", pieces)
     if any(len(labels) == 1 for labels in (*given_labels.values(), *own_labels.values())):
         raise ConfigError("--labels needs two or more classes")
     states = {}
-    for measure in readings.measures:
+    for measure in pieces.measures:
         cuts, labels = given_cuts[measure], given_labels[measure]
         classes = options.states[measure].model_dump() if measure in options.states else {}
         by_sensor = dict(own_cuts)
@@ -94,7 +91,7 @@ def choose_classes(readings: Readings, options: FileOptions, grid: Grid, notes: 
             same = len(cuts) == len(classes.get("cuts", ()))
             classes = {"cuts": cuts, "labels": classes["labels"] if same else ()}
         elif not classes:
-            values = {sensor: own for sensor, own in _means(readings, measure, grid) if sensor not in own_cuts}
+            values = {sensor: own for sensor, own in _means(pieces, measure, grid) if sensor not in own_cuts}
             for sensor in [sensor for sensor in own_labels if sensor in values]:
                 by_sensor |= _fit_cuts({sensor: values.pop(sensor)}, measure, len(own_labels[sensor]), notes)
             by_sensor |= _fit_cuts(values, measure, len(labels) or _FITTED_CLASSES, notes)
@@ -104,19 +101,19 @@ def choose_classes(readings: Readings, options: FileOptions, grid: Grid, notes: 
     return states
 
 
-def _by_name(options: FileOptions, option: str, readings: Readings) -> tuple[dict[str, tuple[Any, ...]], ...]:
+def _by_name(options: FileOptions, option: str, pieces: Pieces) -> tuple[dict[str, tuple[Any, ...]], ...]:
     """What `cuts` or `labels` gives each measure, and what it gives single sensors.
 
     A measure that the files do not name may be called anything.
     """
     given: dict[str, tuple[Any, ...]] = getattr(options, option)
-    measures, known = readings.measures, set(map(key, readings.measures))
-    sensors = {sensor.casefold(): sensor for sensor in readings.sensors} if len(measures) == 1 else {}
+    measures, known = pieces.measures, set(map(key, pieces.measures))
+    sensors = {sensor.casefold(): sensor for sensor in pieces.sensors} if len(measures) == 1 else {}
     own = {name: sensors[name.casefold()] for name in given if name.casefold() in sensors and key(name) not in known}
     table = {name: values for name, values in given.items() if name not in own}
     unknown = [name for name in table if name and key(name) not in known]
     if unknown and (known != {UNKNOWN} or len(given) > 1):
-        among = f"the measures, {listed(measures)}" + (f", or the sensors, {listed(readings.sensors)}" * bool(sensors))
+        among = f"the measures, {listed(measures)}" + (f", or the sensors, {listed(pieces.sensors)}" * bool(sensors))
         raise ConfigError(f"--{option}: {unknown[0]} is not among {among}")
     if option == "cuts" and "" in table and len(known) > len(table):
         example = f"{measures[0]}={','.join(f'{cut:g}' for cut in table[''])}"
@@ -139,20 +136,12 @@ def _with_own_classes(
     }
 
 
-def _means(readings: Readings, measure: str, grid: Grid) -> Iterator[tuple[str, Values]]:
-    """Each sensor that has readings, with their means over ticks."""
-    values = readings.values[:, readings.measures.index(measure)]
-    order = np.argsort(readings.sensor.astype(np.uint16), kind="stable")
-    bounds = np.append(0, np.cumsum(np.bincount(readings.sensor, minlength=len(readings.sensors))))
-    for sensor, (start, end) in zip(readings.sensors, pairwise(bounds), strict=True):
-        rows = order[start:end]
-        rows = rows[~np.isnan(values[rows])]
-        own, ticks = values[rows], grid.tick_of(readings.time_ms[rows])
-        if not (ticks[1:] > ticks[:-1]).all():
-            _, tick, counts = np.unique(ticks, return_inverse=True, return_counts=True)
-            own = np.bincount(tick, own) / counts
-        if len(own):
-            yield sensor, own
+def _means(pieces: Pieces, measure: str, grid: Grid) -> Iterator[tuple[str, Values]]:
+    """Each sensor's means over ticks. Of many, a sample in stretches, which still show a stuck sensor."""
+    share, random = _MOST_FITTED / len(pieces), np.random.default_rng(0)
+    for sensor, own in pieces.means(pieces.measures.index(measure), grid):
+        is_taken = random.random(1 + len(own) // _STRETCH) < share
+        yield sensor, own[is_taken.repeat(_STRETCH)[: len(own)]] if is_taken[:-1].any() else own.copy()
 
 
 def _fit_cuts(values: dict[str, Values], measure: str, classes: int, notes: list[str]) -> dict[str, Cuts]:

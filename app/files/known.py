@@ -29,7 +29,7 @@ _KNOWN = tomllib.loads(Path(__file__).with_name("known.toml").read_text("utf-8")
 _NAMES = {role: re.compile(pattern, re.VERBOSE) for role, pattern in (_KNOWN["names"] | _KNOWN["parts"]).items()}
 TIME_PARTS: list[str] = list(_KNOWN["parts"])
 ZONE_HOURS = {name: float(hours) for name, hours in _KNOWN["zones"].items()}
-CODE: str = _KNOWN["numbers"]["codes"]
+CODE = re.compile(_KNOWN["numbers"]["codes"])
 EXPORTS = [Export(**entry) for entry in _KNOWN["exports"]]
 
 

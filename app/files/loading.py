@@ -8,19 +8,20 @@ not given. Each step appends what it guessed or left out to `notes`. What is kno
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import numpy as np
+
 from lagrules.files.adjacency import read_adjacency
-from lagrules.files.columns import plans_of
 from lagrules.files.fitting import choose_classes, choose_step, infer_period
-from lagrules.files.merging import merge, with_last_blanks
-from lagrules.files.parts import read_parts
+from lagrules.files.merging import merge
+from lagrules.files.parts import Parts, read_parts
+from lagrules.files.pieces import Pieces
 from lagrules.files.positions import read_positions
 from lagrules.files.request import AbsentError, Request
 from lagrules.files.scope import changes_of, with_trend_classes, within
-from lagrules.files.tables import Source, Table, read_tables
-from lagrules.mining.align.alignment import align
+from lagrules.files.tables import Batches, Source, Table
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import Events
 from lagrules.models.grid import Grid
@@ -39,11 +40,8 @@ FitBefore: TypeAlias = int | Callable[[Settings], int] | None
 
 @dataclass(frozen=True)
 class Loaded:
-    readings: Readings
-    """In the order of the files, one for each sensor and time that has a value, and uncut by the window.
-
-    For a configuration, the empty cells of the last ticks follow as blank readings.
-    """
+    pieces: Pieces
+    """One reading for each sensor and time that has a value, uncut by the window."""
     settings: Settings
     notes: list[str]
     """What was read, inferred and left out, for the user to see."""
@@ -59,12 +57,20 @@ class Loaded:
     """The groups of a network, with the options that were laid over it."""
     borrowed: frozenset[str] = frozenset()
     """Where this is one group of a network, the sensors that are other groups'."""
+    last_blanks: Callable[[Readings], Readings] | None = None
+
+    @cached_property
+    def readings(self) -> Readings:
+        """All at once, in order of time. For a configuration, the empty cells of the last ticks follow as blanks."""
+        readings = self.pieces.of(self.pieces.sensors)
+        readings = readings[np.argsort(readings.time_ms, kind="stable")]
+        return Readings.concat([readings, self.last_blanks(readings)]) if self.last_blanks else readings
 
     @cached_property
     def events(self) -> Events:
-        if len(self.readings.sensors) > MAX_SENSORS:
+        if len(self.pieces.sensors) > MAX_SENSORS:
             raise InputError(f"this takes {MAX_SENSORS:,} sensors at once; choose one of the network's with --group")
-        return align(self.readings, self.settings)
+        return self.pieces.events(self.settings)
 
     @property
     def windowed(self) -> Events:
@@ -94,7 +100,7 @@ def load(
     elif group is not None:
         raise ConfigError("--group needs --config")
     request = Request.of(options, config.group(group) if config else None, any_size)
-    loaded = _loaded(_tables(data, request), request, fit_before)
+    loaded = _loaded(read_parts(_sources(data, request), request), request, fit_before)
     network = config.networks.get(name := config.group_name(group)) if config else None
     if network and network.sensors == loaded.settings.sensors:
         return replace(loaded, members=network.model_copy(update=Settings.given_in(loaded.settings)).members(name))
@@ -106,12 +112,15 @@ def load_groups(data: Data, config: "Config", **options: Any) -> dict[str, Loade
     requests = {name: Request.of(options, group) for name, group in config.wholes.items()}
     if not requests:
         raise ConfigError("the configuration has no group of sensors")
-    tables = _tables(data, next(iter(requests.values())))
+    sources, alike = _sources(data, next(iter(requests.values()))), dict[str, list[Request]]()
+    for request in requests.values():
+        alike.setdefault(request.way_of_reading, []).append(request)
+    read = cache(lambda way: read_parts(sources, Request.for_all(alike[way])))
     loaded: dict[str, Loaded] = {}
     absent: dict[str, InputError] = {}
     for name, request in requests.items():
         try:
-            loaded[name] = _loaded(tables, request)
+            loaded[name] = _loaded(read(request.way_of_reading), request)
         except AbsentError as error:
             absent[name] = error
     if not loaded:
@@ -121,59 +130,59 @@ def load_groups(data: Data, config: "Config", **options: Any) -> dict[str, Loade
 
 
 def load_table(table: Table, **options: Any) -> Loaded:
-    return _loaded([table], Request.of(options, None, any_size=True))
+    request = Request.of(options, None, any_size=True)
+    return _loaded(read_parts([Batches(table, request.options)], request), request)
 
 
-def _tables(data: Data, request: Request) -> list[Table]:
+def _sources(data: Data, request: Request) -> list[Batches]:
     sources = list(data) if isinstance(data, list | tuple) else [data]
     if not sources:
         raise InputError("there is no file to read")
-    return read_tables(sources, request.options)
+    return [Batches(source, request.options) for source in sources]
 
 
-def _loaded(tables: list[Table], request: Request, fit_before: FitBefore = None) -> Loaded:
-    request, options, notes = request.for_tables(tables), request.options, list[str]()
-    plans = plans_of(tables, request, notes)
-    parts = read_parts(plans, options, notes)
-    readings, codes, silent = merge(plans, parts, request, notes)
-    period = infer_period(readings) if parts.timed else None
+def _loaded(parts: Parts, request: Request, fit_before: FitBefore = None) -> Loaded:
+    options, notes = request.options, list(parts.notes)
+    merged = merge(parts, request, notes)
+    period = infer_period(merged.pieces) if parts.timed else None
     step = choose_step(options.step, period, notes) if parts.timed else options.step or ROW
     grid = Grid(step, options.timezone)
-    readings = within(readings, options, grid)
-    notes.insert(0, _summary(readings, grid, period, inferred=options.step is None))
-    values = Settings.given_in(options) | {"sensors": readings.sensors, "step": step}
-    if codes:
-        values["missing"] = (*options.missing, *codes)
+    pieces = within(merged.pieces, options, grid)
+    notes.insert(0, _summary(pieces, grid, period, inferred=options.step is None))
+    values = Settings.given_in(options) | {"sensors": pieces.sensors, "step": step}
+    if merged.codes:
+        values["missing"] = (*options.missing, *merged.codes)
     if request.adjacency_file:
-        values["adjacency"] = read_adjacency(request.adjacency_file, readings.sensors)
+        values["adjacency"] = read_adjacency(request.adjacency_file, pieces.sensors)
     if request.positions_file:
-        values["positions"] = read_positions(request.positions_file, readings.sensors)
+        values["positions"] = read_positions(request.positions_file, pieces.sensors)
     before = fit_before(Settings.parse(values)) if callable(fit_before) else fit_before
     if options.trends:
         if request.group:
             raise ConfigError("--trends does not go with --config, whose cuts are for the values themselves")
-        readings = changes_of(readings, grid)
-    past = readings if before is None else readings[readings.time_ms < before]
+        pieces = changes_of(pieces, grid)
+    past = pieces if before is None else pieces.map(lambda piece: piece[piece.time_ms < before])
     # With no past, the caller refuses the split, and says why better than a failure to fit cuts would.
-    past, before_fitting = past if len(past) else readings, len(notes)
+    past, before_fitting = past if len(past) else pieces, len(notes)
     if options.trends:
-        options = with_trend_classes(past, options, notes)
+        options = with_trend_classes(past, options, grid, notes)
     if states := choose_classes(past, options, grid, notes):
         values["states"] = states
-    if group := request.group:
-        readings = with_last_blanks(readings, parts.readings, options.stations, group.grace_ms + 2 * group.step.ms)
-    return Loaded(
-        readings, Settings.parse(values), notes, period, parts.rows, silent, fitted=len(notes) > before_fitting
+    loaded = Loaded(
+        pieces, Settings.parse(values), notes, period, parts.rows, merged.silent, len(notes) > before_fitting
     )
+    if group := request.group:
+        return replace(loaded, last_blanks=partial(merged.last_blanks, span_ms=group.grace_ms + 2 * group.step.ms))
+    return loaded
 
 
-def _summary(readings: Readings, grid: Grid, period: Span | None, inferred: bool) -> str:
-    first, last = grid.labels(grid.tick_of([readings.time_ms.min(), readings.time_ms.max()]))
-    what = ", ".join(readings.measures) or counted(len(readings.states), "state")
+def _summary(pieces: Pieces, grid: Grid, period: Span | None, inferred: bool) -> str:
+    first, last = grid.labels(grid.tick_of(pieces.span_ms))
+    what = ", ".join(pieces.measures) or counted(len(pieces.states), "state")
     step = f"step {grid.step}" if grid.timed else "no times, so ticks are counted"
     if grid.timed and inferred:
         step += " (inferred)"
     elif period and period.ms < grid.step.ms:
         step += f" (from readings {period} apart)"
-    sensors = f"{counted(len(readings.sensors), 'sensor')} ({listed(readings.sensors, 3)})"
-    return f"Read {counted(len(readings), 'reading')} of {what} from {sensors}, {first} to {last}, {step}"
+    sensors = f"{counted(len(pieces.sensors), 'sensor')} ({listed(pieces.sensors, 3)})"
+    return f"Read {counted(len(pieces), 'reading')} of {what} from {sensors}, {first} to {last}, {step}"

@@ -2,12 +2,15 @@
 
 import re
 from dataclasses import replace
+from functools import partial
+from itertools import compress
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from lagrules.files.cells import sampled
 from lagrules.files.known import CODE
+from lagrules.files.pieces import Pieces
 from lagrules.files.series import QUALITY
 from lagrules.mining.align.measures import never_negative
 from lagrules.models.errors import InputError
@@ -18,49 +21,77 @@ from lagrules.models.wording import counted, listed
 _VARIED = 20
 """With this many different values, a sensor has shown its range."""
 _FEW = 5
+_LEAST_REACH_MS = 90 * DAY_MS
 _CLOCK_NOT_SET = re.compile(r"1899|1900|1969|1970|1980-01|2000-01|2[1-9]|[3-9]")
 
 
-def blank_negatives(readings: Readings, notes: list[str]) -> None:
+def without_negatives(pieces: Pieces, notes: list[str]) -> Pieces:
     """Take negative speeds, flows and occupancies as no reading, as a worker does."""
-    for measure, values in zip(readings.measures, readings.values.T, strict=True):
-        if never_negative(measure) and (negative := values < 0).any():
-            values[negative] = np.nan
-            notes.append(f"Took {counted(int(negative.sum()), 'negative value')} of {measure} as no reading")
+    has_some = np.any(pieces.outline.lowest < 0, axis=0) & np.array([*map(never_negative, pieces.measures)])
+    if not has_some.any():
+        return pieces
+    rest = pieces.map(
+        lambda piece: replace(piece, values=np.where(has_some & (piece.values < 0), np.nan, piece.values))
+    )
+    counts = (pieces.outline.known - rest.outline.known).sum(axis=0).tolist()
+    for measure, count in compress(zip(pieces.measures, counts, strict=True), has_some):
+        notes.append(f"Took {counted(count, 'negative value')} of {measure} as no reading")
+    return rest
 
 
-def without_codes(readings: Readings, notes: list[str]) -> tuple[Readings, list[float]]:
+def without_codes(pieces: Pieces, notes: list[str]) -> tuple[Pieces, list[float]]:
     """Leave out the values, such as -200 or 9999, that stand for no reading. Also gives those that always do."""
     found: set[float] = set()
-    for index, measure in enumerate(readings.measures):
-        values = pl.DataFrame({"sensor": readings.sensor, "value": readings.values[:, index]})
-        ends = [values["value"].arg_min() or 0, values["value"].arg_max() or 0]
-        if measure == QUALITY or not len(values) or not len(_outlying(values[np.append(sampled(len(values)), ends)])):
+    for index, measure in enumerate(pieces.measures):
+        # Only a sensor whose lowest or highest value looks like a code can have one.
+        ends = pieces.outline.lowest[:, index], pieces.outline.highest[:, index]
+        has_suspects = np.logical_or(*(_are_codes(end) | _are_round(end) for end in ends))
+        if measure == QUALITY or not has_suspects.any():
             continue
-        outlying = _outlying(values)
+        suspects = pl.concat(
+            _suspects(piece, index) for piece in pieces.only([*compress(pieces.sensors, has_suspects)])
+        )
+        outlying = _outlying(suspects)
         for sensor, value, count in outlying.filter(~pl.col("code")).select("sensor", "value", "len").rows():
             raise InputError(
-                f"{readings.sensors[sensor]} has {value:.15g} in {counted(count, 'reading')}, far from all its others; "
+                f"{sensor} has {value:.15g} in {counted(count, 'reading')}, far from all its others; "
                 f"give --missing {value:.15g} if that means no reading, or else --keep-outliers"
             )
         if codes := sorted(set(outlying["value"])):
-            rows = values.with_row_index().join(outlying, ["sensor", "value"], "semi")["index"].to_numpy()
-            readings = replace(readings, values=readings.values.copy())
-            readings.values[rows, index] = np.nan
+            pieces = pieces.map(partial(_blanked, index=index, outlying=outlying))
             found.update(codes)
             shown = listed([f"{code:.15g}" for code in codes])
-            notes.append(f"Took {shown} as no reading, in {len(rows):,} cells of {measure} (--keep-outliers)")
-    everywhere = [code for code in sorted(found) if not (readings.values == code).any()]
-    return readings[~readings.blank] if found else readings, everywhere
+            notes.append(
+                f"Took {shown} as no reading, in {outlying['len'].sum():,} cells of {measure} (--keep-outliers)"
+            )
+    remain = {code for piece in (pieces if found else ()) for code in found if (piece.values == code).any()}
+    return pieces, sorted(found - remain)
 
 
-def _outlying(values: pl.DataFrame) -> pl.DataFrame:
-    """Each `sensor` and `value` that is a known `code` or a round number, and lies far outside the sensor's others."""
-    value, count, code, low, high, kinds = map(pl.col, ("value", "len", "code", "low", "high", "kinds"))
-    counts = values.drop_nans().group_by("sensor", "value").len()
-    counts = counts.with_columns(code=value.round_sig_figs(12).cast(pl.String).str.contains(CODE))
-    suspect = code | ((value % 100 == 0) & (value != 0))
+def _are_codes(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.array([bool(CODE.match(f"{value:.12g}")) for value in values.tolist()], np.bool_)
+
+
+def _are_round(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.asarray((values % 100 == 0) & (values != 0))
+
+
+def _suspects(piece: Readings, index: int) -> pl.DataFrame:
+    """Each `sensor` and `value` that is a known `code` or a round number, with the range of the sensor's others."""
+    value, code = pl.col("value"), pl.col("code")
+    cells = pl.DataFrame({"sensor": piece.sensor, "value": piece.values[:, index]})
+    counts = cells.drop_nans().group_by("sensor", "value").len()
+    written = value.round_sig_figs(12).cast(pl.String)
+    counts = counts.with_columns(code=written.str.contains(CODE.pattern), round=_are_round(counts["value"].to_numpy()))
+    suspect = code | pl.col("round")
     usual = counts.filter(~suspect).group_by("sensor").agg(low=value.min(), high=value.max(), kinds=pl.len())
+    suspects = counts.filter(suspect).join(usual, "sensor", "left").sort("sensor", "value")
+    return suspects.with_columns(sensor=pl.Series(piece.sensors).gather(suspects["sensor"]))
+
+
+def _outlying(suspects: pl.DataFrame) -> pl.DataFrame:
+    """Those that lie far outside their sensor's other values."""
+    value, count, code, low, high, kinds = map(pl.col, ("value", "len", "code", "low", "high", "kinds"))
     away, spread = pl.max_horizontal(low - value, value - high), high - low
     # Few different values say little of a range, and so does a value that comes once.
     far = (kinds > 1) & (away > spread * pl.max_horizontal(2, _VARIED / kinds, 10 * (count == 1)))
@@ -69,26 +100,34 @@ def _outlying(values: pl.DataFrame) -> pl.DataFrame:
     doubtful = (kinds >= _VARIED) & (count >= _FEW) & (away > 3 * spread)
     # What one sensor shows to be a code is one in any other that it is outside of, such as a sensor that never reads.
     proven = (code & (far | apart)).any().over("value") & ((away > 0) | kinds.is_null())
-    return (
-        counts.filter(suspect).join(usual, "sensor", "left").filter(proven | (~code & doubtful)).sort("sensor", "value")
-    )
+    return suspects.filter(proven | (~code & doubtful))
 
 
-def without_strays(readings: Readings, notes: list[str]) -> Readings:
+def _blanked(piece: Readings, index: int, outlying: pl.DataFrame) -> Readings:
+    values = piece.values.copy()
+    for (code,), own in outlying.group_by("value"):
+        has_it = pl.Series(piece.sensors).is_in(own["sensor"].implode()).to_numpy()
+        values[(values[:, index] == code) & has_it[piece.sensor], index] = np.nan
+    return replace(piece, values=values)
+
+
+def without_strays(pieces: Pieces, notes: list[str]) -> Pieces:
     """Leave out readings that are far in time from the rest, if they are few, or from a clock that was never set."""
-    if not len(time_ms := readings.time_ms):
-        return readings
-    early, middle, late = np.quantile(time_ms[sampled(len(time_ms))], [0.25, 0.5, 0.75], method="nearest")
-    reach = max(8 * min(late - middle, middle - early), 90 * DAY_MS)
-    if middle - reach <= time_ms.min() and time_ms.max() <= middle + reach:
-        return readings
-    times = pl.Series(time_ms).unique().sort().to_numpy()
+    if not len(pieces) or pieces.span_ms[1] - pieces.span_ms[0] <= _LEAST_REACH_MS:
+        return pieces
+    early, middle, late = np.quantile(pieces.outline.times_ms, [0.25, 0.5, 0.75], method="nearest")
+    reach = max(8 * min(late - middle, middle - early), _LEAST_REACH_MS)
+    if middle - reach <= pieces.span_ms[0] and pieces.span_ms[1] <= middle + reach:
+        return pieces
+    times = pieces.distinct(lambda piece: piece.time_ms)
     run = np.cumsum(np.diff(times, prepend=times[0]) > reach)
-    main = times[run == run[times.searchsorted(middle)]]
-    if (near := (time_ms >= main[0]) & (time_ms <= main[-1])).all():
-        return readings
-    dates = np.unique(time_ms[~near].astype("datetime64[ms]").astype("datetime64[D]")).astype(str).tolist()
-    are_strays = len(times) - len(main) <= min(_FEW, len(main) / 10) or all(map(_CLOCK_NOT_SET.match, dates))
-    what = f"{counted(int((~near).sum()), 'reading')} far in time from the rest, on {listed(dates, 3)}"
+    is_main = run == run[times.searchsorted(middle)]
+    if is_main.all():
+        return pieces
+    main, strays = times[is_main], times[~is_main]
+    near = pieces.map(lambda piece: piece[(piece.time_ms >= main[0]) & (piece.time_ms <= main[-1])])
+    dates = np.unique(strays.astype("datetime64[ms]").astype("datetime64[D]")).astype(str).tolist()
+    are_strays = len(strays) <= min(_FEW, len(main) / 10) or all(map(_CLOCK_NOT_SET.match, dates))
+    what = f"{counted(len(pieces) - len(near), 'reading')} far in time from the rest, on {listed(dates, 3)}"
     notes.append(f"Left out {what} (--keep-outliers)" if are_strays else f"Kept {what}")
-    return readings[near] if are_strays else readings
+    return near if are_strays else pieces

@@ -1,18 +1,28 @@
-"""The readings of each table, before they are put together."""
+"""The readings of each table, before they are put together.
+
+A table is read a batch at a time, by a plan that is made from its first batch. Its times are read last, since only
+the whole column says whether the day comes first.
+"""
 
 import re
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from lagrules.files.blocks import Block, Cells, TimeCells, cells_of, each_block
 from lagrules.files.cells import MOST_NUMBERED_STATES, decimal_mark, distinct, holds_numbers, is_number, numbers
+from lagrules.files.columns import plan_of, with_readings
 from lagrules.files.dates import NO_TIME, TimeColumn, Times, settle_order, unfold
-from lagrules.files.request import STATE
+from lagrules.files.limits import check_size
+from lagrules.files.request import STATE, Request
 from lagrules.files.series import QUALITY, Plan, Series
+from lagrules.files.tables import Batches, Table
+from lagrules.mining.align.alignment import by_sensor_and_time, rising
 from lagrules.mining.align.times import epoch_ms
 from lagrules.models.errors import InputError
 from lagrules.models.events import MAX_STATES
@@ -23,40 +33,78 @@ from lagrules.models.wording import counted, listed
 LANE = "\0lane "
 """Parts a station's name from its lane's, until lanes are combined."""
 _COLUMNS_SAMPLED = 50
+_VALUES_SAMPLED = 50
+_BYTES_A_READING, _BYTES_IN_A_PIECE = 12, 100
+"""What a reading takes until it is mined, and while its sensor is being worked on."""
+_UNKNOWN_SENSOR = np.iinfo(np.int32).max
 
 
 class Parts(NamedTuple):
-    readings: list[Readings]
-    """For each plan its readings, blank ones too, with a column of values for each of its measures."""
+    each: list["Part"]
     states: tuple[str, ...]
     """What the values stand for in all of them, if they are ready-made states."""
     timed: bool
     rows: range | None
     """The tick of each row, where there is no column of times."""
+    notes: list[str]
 
 
-def read_parts(plans: Sequence[Plan], options: FileOptions, notes: list[str]) -> Parts:
-    columns = [TimeColumn(plan.table.frame[plan.time], plan.options, plan.table.where) for plan in plans if plan.time]
-    if columns:
-        orders = settle_order(columns, notes)
-        times = [
-            column.read(order, partial(has_values, plan))
-            for column, order, plan in zip(columns, orders, plans, strict=True)
-        ]
+def read_parts(sources: Sequence[Batches], request: Request) -> Parts:
+    request, options = replace(request, one_table=len(sources) == 1), request.options
+    values, notes, parts = _Values(), list[str](), list[Part]()
+    plans, untimed = list[Plan](), list[tuple[Iterator[Table], Batches, Plan]]()
+    for source in sources:
+        batches = source()
+        plan = plan_of(head := next(batches), request)
+        if plan.time:
+            parts.append(_read(source, head, batches, plan, values))
+            # Messages draw on the first table's cells. Those of many files would fill the memory.
+            plan = parts[-1].plan if len(parts) == 1 else parts[-1].without_cells()
+        else:
+            untimed.append((batches, source, plan))
+        plans.append(plan)
+    plans = with_readings(plans, options, notes)
+    if parts := [part for part in parts if part.plan.series]:
+        columns = [TimeColumn(part.time_cells.frame, part.plan.options, part.where) for part in parts]
+        orders = zip(columns, settle_order(columns, notes), parts, strict=True)
+        times = [column.read(order, part.has_values) for column, order, part in orders]
     else:
+        parts = [_read(source, plan.table, rest, plan, values) for rest, source, plan in untimed if plan.series]
         # A blank row is a tick without readings, so that no lag jumps it.
-        times = [Times(np.arange(len(plan.table.frame)), timed=False) for plan in plans]
+        times = [Times(np.arange(part.rows), timed=False) for part in parts]
     if len({column.timed for column in times}) > 1:
         raise InputError("some files have times and others count ticks, so they cannot be aligned")
     if not times[0].timed:
         times = _on_clock(times, options, notes)
     rows = None
-    if not columns and len(times[0].values):
+    if not plans[0].time and len(times[0].values):
         first = int(options.grid.tick_of(times[0].values[0]))
         rows = range(first, first + max(len(column.values) for column in times))
-    values = _Values()
-    readings = [_readings(plan, column, values, notes) for plan, column in zip(plans, times, strict=True)]
-    return Parts(readings, tuple(values.states), times[0].timed, rows)
+    for part, column in zip(parts, times, strict=True):
+        part.settle(column, notes)
+    return Parts(parts, tuple(values.states), times[0].timed, rows, notes)
+
+
+def _read(source: Batches, head: Table, rest: Iterator[Table], plan: Plan, values: "_Values") -> "Part":
+    """Columns that have their first values further down may call for another plan, and a second reading."""
+    part, sample, idle, missing = Part(plan, values), head.frame, None, plan.options.missing
+    part.take(head)
+    for batch in rest:
+        part.take(batch := batch.with_columns_of(sample))
+        if idle is None:
+            idle = [cells.name for cells in sample if holds_numbers(cells, missing) is None]
+        unseen = batch.frame.columns[sample.width :]
+        if woken := [name for name in (*idle, *unseen) if holds_numbers(batch.frame[name], missing) is not None]:
+            rows = pl.concat([batch.frame[name].arg_unique().head(_VALUES_SAMPLED) for name in woken]).unique().sort()
+            sample = pl.concat([sample, batch.frame[rows]], how="diagonal_relaxed")
+            idle = [name for name in (*idle, *unseen) if name not in woken]
+    if sample is not head.frame:
+        plan = plan_of(replace(head, frame=sample), plan.request)
+    if plan.series != part.plan.series:
+        part = Part(plan, values)
+        for batch in source():
+            part.take(batch.with_columns_of(sample))
+    return part
 
 
 def _on_clock(columns: list[Times], options: FileOptions, notes: list[str]) -> list[Times]:
@@ -85,6 +133,8 @@ class _Values:
         self.states: dict[str, int] = {}
         self._source: dict[bool, str] = {}
         """A table that holds states, and one that holds numbers."""
+        self._as_states: dict[tuple[str, str], bool] = {}
+        """What the first values of each table and measure were."""
 
     def read(
         self, plan: Plan, series: list[Series], rows: NDArray[np.intp] | None, decimal: Callable[[], str]
@@ -92,7 +142,7 @@ class _Values:
         """The values of columns of one measure, one column after the other."""
         table, options, measure = plan.table, plan.options, series[0].measure
         # Polars would take a name such as ^a$ for a pattern.
-        columns = [table.frame[one.column].alias("") for one in series]
+        columns = [table.frame.get_column(one.column).alias("") for one in series]
         if rows is not None:
             columns = [column.gather(rows) for column in columns]
         height = len(columns[0])
@@ -107,10 +157,13 @@ class _Values:
         if len({column.dtype for column in columns}) > 1:
             columns = [column.cast(pl.String) for column in columns]
         cells = pl.concat(columns)
-        as_states = measure != QUALITY and _are_states(columns, measure, options)
+        as_states = self._as_states.get((table.name, measure)) if table.is_sequel else None
+        if as_states is None:
+            as_states = measure != QUALITY and _are_states(columns, measure, options)
         values = self._codes(cells, plan) if as_states else numbers(cells, options, decimal(), where)
-        if measure != QUALITY and as_states not in self._source and not np.isnan(values).all():
-            self._source[as_states] = table.name
+        if measure != QUALITY and not np.isnan(values).all():
+            self._source.setdefault(as_states, table.name)
+            self._as_states[table.name, measure] = as_states
         if len(self._source) > 1:
             raise InputError(
                 f"{self._source[True]}: text such as {next(iter(self.states))!r} cannot be combined with the numbers "
@@ -154,70 +207,139 @@ def _are_states(columns: list[pl.Series], measure: str, options: FileOptions) ->
     )
 
 
-def _readings(plan: Plan, times: Times, reader: _Values, notes: list[str]) -> Readings:
-    table, options = plan.table, plan.options
-    names, code = _sensors(plan)
-    time_ms = unfold(times, code)
-    placed = time_ms != NO_TIME
-    if plan.sensor and "" in names:
-        placed &= code != names.index("")
-    if not placed.all():
-        notes += _rows_left_out(plan, placed, times.skipped, options.timezone)
+class Part:
+    """The readings of one table. They can be had once it has taken every batch, and its times are settled."""
+
+    def __init__(self, plan: Plan, values: _Values) -> None:
+        self.plan, self._values = plan, values
+        self.measures = tuple(dict.fromkeys(series.measure for series in plan.series))
+        self.time_cells, self.rows = TimeCells(), 0
+        self.lost = 0
+        """How many rows have values, but no time or no sensor."""
+        self.sizes: dict[str, int] = {}
+        """How many cells each sensor has, blank ones too."""
+        self._first_lost, self._times = "", Times(np.zeros(0, np.int64))
+        self._owners = {owner: place for place, owner in enumerate(dict.fromkeys(one.sensor for one in plan.series))}
+        self._wanted = {*plan.options.sensors, *(lane for lanes in plan.options.stations.values() for lane in lanes)}
+        self._numbers: dict[str, int] = {}
+        self._blocks: list[Block] = []
+
+    def take(self, batch: Table) -> None:
+        if not self.plan.series:
+            return
+        plan = replace(self.plan, table=self.plan.reshape(batch))
+        self.rows += (height := len(plan.table.frame))
+        self._check_size(batch)
+        time = self.time_cells.codes(plan.table, plan.time) if plan.time else np.arange(self.rows - height, self.rows)
+        names, code = _sensors(plan)
+        placed = self.time_cells.written[time] if plan.time else np.ones(height, np.bool_)
+        if plan.sensor and "" in names:
+            placed &= np.array([bool(name) for name in names])[code]
+        if not placed.all():
+            self._note_lost(plan, placed)
         if plan.sensor:  # A row of units or totals names no sensor.
             heard = np.bincount(code[placed], minlength=len(names))
-            names = [name if count else "" for name, count in zip(names, heard, strict=True)]
-    if plan.sensor and options.sensors:  # The others may hold values of another kind.
-        wanted = {*options.sensors, *(lane for lanes in options.stations.values() for lane in lanes)}
-        placed &= np.array([name.partition(LANE)[0] in wanted for name in names], np.bool_)[code]
-    rows = None if placed.all() else np.flatnonzero(placed)
-    if rows is not None:
-        time_ms, code = time_ms[rows], code[rows]
-    if not len(time_ms):
-        notes.append(f"{table.name} has no rows of readings")
-    measures = tuple(dict.fromkeys(series.measure for series in plan.series))
-    place = {owner: index for index, owner in enumerate(dict.fromkeys(series.sensor for series in plan.series))}
-    values = np.empty((len(measures), len(time_ms), len(place)))
-    if len(plan.series) < len(measures) * len(place):
-        values.fill(np.nan)
-    columns = table.frame[list(dict.fromkeys(series.column for series in plan.series))].get_columns()
-    decimal = cache(lambda: options.decimal or decimal_mark(columns, table.separator, table.name))
-    for index, measure in enumerate(measures):
-        series = [series for series in plan.series if series.measure == measure]
-        block = reader.read(plan, series, rows, decimal).reshape(len(series), len(time_ms))
-        places = [place[one.sensor] for one in series]
-        values[index][:, slice(None) if places == list(place.values()) else places] = block.T
-    if not plan.sensor:
-        # Each row has a reading for each column's sensor, and `names` are at most lanes.
-        names = [f"{owner}{lane}" for lane in names for owner in place]
-        code = np.add.outer(code * len(place), np.arange(len(place), dtype=np.int32)).ravel()
-        time_ms = np.repeat(time_ms, len(place))
-    return Readings(tuple(names), measures, (), code, time_ms, values.reshape(len(measures), -1).T)
+            names = [name if count else "" for name, count in zip(names, heard.tolist(), strict=True)]
+        if plan.sensor and plan.options.sensors:  # The others may hold values of another kind.
+            placed &= np.array([name.partition(LANE)[0] in self._wanted for name in names], np.bool_)[code]
+        rows = None if placed.all() else np.flatnonzero(placed)
+        if rows is not None:
+            time, code = time[rows], code[rows]
+        if not plan.sensor:
+            # Each row has a reading for each column's sensor, and `names` are at most lanes.
+            names = [f"{owner}{lane}" for lane in names for owner in self._owners]
+        known = self._numbers
+        number = np.array([known.setdefault(name, len(known)) if name else 0 for name in names], np.int32)
+        sensor = number.reshape(-1, len(self._owners)).T.take(code, axis=1).ravel()
+        self._blocks.append(Block(Cells(sensor, np.tile(time, len(self._owners)), self._cells(plan, rows, len(time)))))
+
+    def without_cells(self) -> Plan:
+        self.plan.table = replace(self.plan.table, frame=self.plan.table.frame.clear())
+        return self.plan
+
+    def where(self, code: int) -> str:
+        return f"{self.plan.table.name}, row {self.time_cells.first_row(code)}"
+
+    def has_values(self) -> NDArray[np.bool_]:
+        """For each code of a time, whether some row with it has a value."""
+        found = np.zeros(len(self.time_cells.written), np.bool_)
+        for cells in each_block(self._blocks, len(self.measures)):
+            found[cells.time[~np.isnan(cells.values).all(axis=1)]] = True
+        return found
+
+    def settle(self, times: Times, notes: list[str]) -> None:
+        """Take the time of each code."""
+        self._times, name, skipped = times, self.plan.table.name, 0
+        sizes = np.zeros(len(self._numbers) + 1, np.intp)
+        for block in self._blocks:
+            sizes[: len(block.counts)] += block.counts
+        if self.plan.time and (unread := (times.values == NO_TIME) & self.time_cells.written).any():
+            is_skipped = np.zeros_like(unread) if times.skipped is None else times.skipped
+            for sensor, time, values in each_block(self._blocks, len(self.measures)):
+                np.subtract.at(sizes, sensor[unread[time]], 1)
+                skipped += int(is_skipped[time].sum()) // len(self._owners)
+                self.lost += len(np.unique(time[(unread & ~is_skipped)[time] & ~np.isnan(values).all(axis=1)]))
+        self.sizes = dict(zip(self._numbers, sizes.tolist(), strict=False))
+        if skipped:
+            notes.append(f"{name}: left out {counted(skipped, 'row')} at times that {self.plan.options.timezone} skips")
+        if self.lost:
+            what = "a time or a sensor" if self.plan.sensor else "a time"
+            notes.append(f"{name}: left out {counted(self.lost, 'row')} without {what}{self._first_lost}")
+        if not sizes.any():
+            notes.append(f"{name} has no rows of readings")
+
+    @cached_property
+    def span_ms(self) -> tuple[int, int]:
+        known = self._times.values[self._times.values != NO_TIME]
+        return int(known.min()), int(known.max())
+
+    def of(self, sensors: tuple[str, ...]) -> Readings:
+        """Blank readings too, in order of sensor and time."""
+        numbers = np.array([self._numbers.get(name, _UNKNOWN_SENSOR) for name in sensors], np.intp)
+        sensor, code, values = cells_of(self._blocks, numbers, len(self.measures))
+        time_ms = unfold(self._times[code], sensor)
+        readings = Readings(sensors, self.measures, (), sensor, time_ms, values)
+        if time_ms.min(initial=0) == NO_TIME:
+            readings = readings[time_ms != NO_TIME]
+        return in_order(readings)
+
+    def _check_size(self, batch: Table) -> None:
+        rows = self.rows / batch.share
+        in_a_piece = 0 if self.plan.sensor else rows
+        check_size(batch.name, 0, rows * len(self.plan.series) * _BYTES_A_READING + in_a_piece * _BYTES_IN_A_PIECE)
+
+    def _note_lost(self, plan: Plan, placed: NDArray[np.bool_]) -> None:
+        table, rows = plan.table, np.flatnonzero(~placed)
+        columns = [cells.cast(pl.String) for cells in table.frame[rows][list({one.column for one in plan.series})]]
+        is_filled = (pl.concat(columns).str.strip_chars() != "").fill_null(False).to_numpy()
+        if len(rows := rows[is_filled.reshape(len(columns), -1).any(axis=0)]):
+            self._first_lost = self._first_lost or f", from row {table.first_row + rows[0] // table.rows_a_line}"
+            self.lost += len(rows)
+
+    def _cells(self, plan: Plan, rows: NDArray[np.intp] | None, height: int) -> NDArray[np.float64]:
+        """A column for each measure, in which the columns of the table's sensors follow each other."""
+        table, shape = plan.table, (len(self.measures), len(self._owners), height)
+        values = np.full(shape, np.nan) if len(plan.series) < shape[0] * shape[1] else np.empty(shape)
+        columns = table.frame[list(dict.fromkeys(series.column for series in plan.series))].get_columns()
+        decimal = cache(lambda: plan.options.decimal or decimal_mark(columns, table.separator, table.name))
+        for index, measure in enumerate(self.measures):
+            series = [series for series in plan.series if series.measure == measure]
+            block = self._values.read(plan, series, rows, decimal).reshape(len(series), height)
+            values[index][[self._owners[one.sensor] for one in series]] = block
+        return values.reshape(len(self.measures), -1).T
 
 
-def _rows_left_out(plan: Plan, placed: NDArray[np.bool_], skipped: int, timezone: str) -> list[str]:
-    table = plan.table
-    notes = [f"{table.name}: left out {counted(skipped, 'row')} at times that {timezone} skips"] if skipped else []
-    lost = np.flatnonzero(~placed & has_values(plan))
-    if len(lost) > skipped:
-        what = "a time or a sensor" if plan.sensor else "a time"
-        first = "" if skipped else f", from row {table.first_row + lost[0] // table.rows_a_line}"
-        notes.append(f"{table.name}: left out {counted(len(lost) - skipped, 'row')} without {what}{first}")
-    return notes
+def in_order(readings: Readings) -> Readings:
+    """By sensor and time, and otherwise as they came."""
+    is_sorted = rising(readings.sensor, readings.time_ms, strictly=False)
+    return readings if is_sorted else readings[by_sensor_and_time(readings)]
 
 
-def has_values(plan: Plan) -> NDArray[np.bool_]:
-    """Which rows have anything in a column of readings."""
-    columns = list(dict.fromkeys(series.column for series in plan.series))
-    filled = pl.any_horizontal(pl.all().cast(pl.String).str.strip_chars() != "")
-    frame = pl.DataFrame([plan.table.frame[name].alias(str(number)) for number, name in enumerate(columns)])
-    return frame.select(filled.fill_null(False)).to_series().to_numpy()
-
-
-def _sensors(plan: Plan) -> tuple[list[str], NDArray[np.int32]]:
+def _sensors(plan: Plan) -> tuple[list[str], NDArray[np.uint32]]:
     """The names in the sensor and lane columns, and the index of each row's."""
     frame = plan.table.frame
     if not plan.sensor and not plan.lane:
-        return [""], np.zeros(len(frame), np.int32)
+        return [""], np.zeros(len(frame), np.uint32)
     if len(plan.sensor) == 1 and not plan.lane:
         cells = _as_text(frame[plan.sensor[0]])
     else:
@@ -225,12 +347,7 @@ def _sensors(plan: Plan) -> tuple[list[str], NDArray[np.int32]]:
         lane = [pl.lit(_as_text(frame[column]).str.strip_chars().fill_null("")) for column in plan.lane]
         cells = pl.select(pl.concat_str(pl.concat_str(texts, separator="-"), *lane, separator=LANE)).to_series()
     found, codes = distinct(cells)
-    written = ["" if plan.sensor and name.startswith(LANE) else name for name in found.to_list()]
-    names = sorted(set(written), key=natural_order)
-    place = {name: index for index, name in enumerate(names)}
-    if names == written:
-        return names, codes.astype(np.int32)
-    return names, np.array([place[name] for name in written], np.int32)[codes]
+    return ["" if plan.sensor and name.startswith(LANE) else name for name in found.to_list()], codes
 
 
 def _as_text(cells: pl.Series) -> pl.Series:

@@ -57,11 +57,23 @@ class Request:
             options, group, group.fields if group else {}, adjacency_file, positions_file, any_size or bool(group)
         )
 
-    def for_tables(self, tables: Sequence[Table]) -> Self:
-        """Keep the `fields` that `tables` have. A file may be a dump of the topics, or use plain names instead."""
-        headers = [header for table in tables for header in (table.name, *table.frame.columns)]
+    @classmethod
+    def for_all(cls, alike: Sequence[Self]) -> Self:
+        """One for the sensors of all these, which have the same `way_of_reading`."""
+        sensors = tuple(dict.fromkeys(sensor for request in alike for sensor in request.options.sensors))
+        return replace(alike[0], options=alike[0].options.model_copy(update={"sensors": sensors}))
+
+    @cached_property
+    def way_of_reading(self) -> str:
+        """All that a group has to say on how cells become readings, but for its sensors."""
+        options = self.options.model_dump(include={"step", "timezone", "time_format", "missing", "min_quality"})
+        return repr((options, self.measures, self.fields, self.options.as_states))
+
+    def for_table(self, table: Table) -> Self:
+        """Keep the `fields` that `table` has. A file may be a dump of the topics, or use plain names instead."""
+        headers = [table.name, *table.frame.columns]
         fields = {name: path for name, path in self.fields.items() if any(key(path) in key(each) for each in headers)}
-        return replace(self, fields=fields, one_table=len(tables) == 1)
+        return replace(self, fields=fields)
 
     def for_export(self, export: Export) -> Self:
         """Add what an export implies, for a table that is one."""

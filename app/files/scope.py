@@ -3,12 +3,15 @@
 import re
 from dataclasses import replace
 from datetime import date
+from math import inf
 
 import numpy as np
 import polars as pl
 
 from lagrules.files.headers import key
-from lagrules.mining.align.alignment import in_ticks, means_of, run_starts
+from lagrules.files.pieces import Pieces
+from lagrules.mining.align.alignment import means_of, run_starts
+from lagrules.mining.align.jitter import ticks_of
 from lagrules.mining.align.times import epoch_ms
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.grid import Grid
@@ -39,47 +42,51 @@ def time_of(option: str, value: str | date | int, options: TimeOptions, grid: Gr
     return int(ms)
 
 
-def within(readings: Readings, options: FileOptions, grid: Grid) -> Readings:
+def within(pieces: Pieces, options: FileOptions, grid: Grid) -> Pieces:
     """The readings of the ticks that start from `from_` on, and before `to`."""
     if options.from_ is None and options.to is None:
-        return readings
-    readings, tick = in_ticks(readings, grid)
-    start_ms, kept = grid.start_ms(tick), np.ones(len(tick), np.bool_)
-    if options.from_ is not None:
-        kept &= start_ms >= time_of("--from", options.from_, options, grid)
-    if options.to is not None:
-        kept &= start_ms < time_of("--to", options.to, options, grid)
-    if not kept.any():
-        first, last = grid.labels([tick.min(), tick.max()])
+        return pieces
+    from_ms = -inf if options.from_ is None else time_of("--from", options.from_, options, grid)
+    to_ms = inf if options.to is None else time_of("--to", options.to, options, grid)
+
+    def inside(piece: Readings) -> Readings:
+        start_ms = grid.start_ms(ticks_of(piece.sensor, piece.time_ms, grid))
+        return piece[(start_ms >= from_ms) & (start_ms < to_ms)]
+
+    if not len(kept := pieces.map(inside)):
+        first, last = grid.labels(grid.tick_of(pieces.span_ms))
         raise InputError(f"--from and --to leave no tick; the data runs from {first} to {last}")
-    return readings[kept]
+    return kept
 
 
-def changes_of(readings: Readings, grid: Grid) -> Readings:
+def changes_of(pieces: Pieces, grid: Grid) -> Pieces:
     """For each sensor and tick, its mean less that of the tick before. A tick after a gap has none."""
-    if not readings.measures:
+    if not pieces.measures:
         raise ConfigError("--trends needs numbers, and the data has ready-made states")
-    readings, tick = in_ticks(readings, grid)
-    starts = np.flatnonzero(run_starts(readings.sensor, tick))
-    order = np.lexsort((tick[starts], readings.sensor[starts]))
-    sensor, tick, means = readings.sensor[starts][order], tick[starts][order], means_of(readings.values, starts)[order]
-    follows = np.flatnonzero((np.diff(sensor) == 0) & (np.diff(tick) == 1)) + 1
-    if not len(follows):
+
+    def own_changes(piece: Readings) -> Readings:
+        tick = ticks_of(piece.sensor, piece.time_ms, grid)
+        starts = np.flatnonzero(run_starts(piece.sensor, tick))
+        sensor, tick, means = piece.sensor[starts], tick[starts], means_of(piece.values, starts)
+        follows = np.flatnonzero((np.diff(sensor) == 0) & (np.diff(tick) == 1)) + 1
+        change = (means[follows] - means[follows - 1]).round(9)
+        return replace(piece, sensor=sensor[follows], time_ms=grid.start_ms(tick[follows]), values=change)
+
+    if not len(changes := pieces.map(own_changes)):
         raise InputError("--trends needs readings in ticks that follow each other; try a longer --step")
-    change = (means[follows] - means[follows - 1]).round(9)
-    return replace(readings, sensor=sensor[follows], time_ms=grid.start_ms(tick[follows]), values=change)
+    return changes
 
 
-def with_trend_classes(changes: Readings, options: FileOptions, notes: list[str]) -> FileOptions:
+def with_trend_classes(changes: Pieces, options: FileOptions, grid: Grid, notes: list[str]) -> FileOptions:
     """`options` with cuts on either side of no change, for each measure that has none. Each sensor has its own."""
     given = {key(name) for name in (*options.cuts, *options.states)}
     states = dict(options.states)
     for place, measure in enumerate(changes.measures):
         if given.isdisjoint([key(measure), ""]):
-            sizes = pl.DataFrame({"sensor": changes.sensor, "size": np.abs(changes.values[:, place])})
-            usual = sizes.filter(pl.col("size").is_not_nan(), pl.col("size") > 0).group_by("sensor").median()
-            cuts = {changes.sensors[sensor]: _either_side(size) for sensor, size in usual.rows()}
-            middle = _either_side(np.median(usual["size"]) if cuts else 1)
+            moves = ((sensor, np.abs(own[own != 0])) for sensor, own in changes.means(place, grid))
+            usual = {sensor: np.median(own) for sensor, own in moves if len(own)}
+            cuts = {sensor: _either_side(size) for sensor, size in usual.items()}
+            middle = _either_side(np.median([*usual.values()]) if cuts else 1)
             states[measure] = Classes(cuts=middle, labels=TRENDS, by_sensor=cuts)
             notes.append(f"Took {measure} as steady within about {middle[1]:g} a tick, fitted for each sensor (--cuts)")
     three = all(len(cuts) == len(TRENDS) - 1 for cuts in options.cuts.values())

@@ -5,7 +5,7 @@ measure, or they are the measures of one sensor, which the file's name gives.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
@@ -53,6 +53,8 @@ class Plan:
     """What each column of a table is for."""
 
     table: Table
+    """Its first batch."""
+    request: Request
     options: FileOptions
     """With what the table's kind of export implies."""
     time: list[str]
@@ -60,6 +62,8 @@ class Plan:
     lane: list[str] = field(default_factory=list)
     series: list[Series] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    reshape: Callable[[Table], Table] = lambda batch: batch
+    """From a batch of the file to a table of these columns."""
 
     @property
     def others(self) -> list[str]:

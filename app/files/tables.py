@@ -65,9 +65,30 @@ class Table:
     """How much of its file has been read with this batch, where that is known."""
     rows_a_line: int = 1
     """How many rows were made of each in the file."""
+    is_sequel: bool = False
+    """Whether a batch came before it."""
 
     def where(self, index: int) -> str:
         return f"{self.name}, row {self.first_row + index // self.rows_a_line}"
+
+    def with_columns_of(self, earlier: pl.DataFrame) -> "Table":
+        """Lines of JSON may lack some keys, and have others."""
+        if self.frame.columns == earlier.columns:
+            return self
+        return replace(self, frame=pl.concat([earlier.clear(), self.frame], how="diagonal_relaxed"))
+
+
+class Batches:
+    """A table that can be gone through more than once. Only what cannot be read again is kept."""
+
+    def __init__(self, source: "Source | Table", options: TableOptions) -> None:
+        self._options = options
+        is_file = isinstance(source, str | os.PathLike) and source != "-" and Path(source).expanduser().is_file()
+        self._source = source if is_file or isinstance(source, Table) else read_tables([source], options)[0]
+
+    def __call__(self) -> Iterator[Table]:
+        batches = [self._source] if isinstance(self._source, Table) else read_batches(self._source, self._options)
+        return (replace(batch, is_sequel=True) if place else batch for place, batch in enumerate(batches))
 
 
 def read_tables(sources: Sequence[Source], options: TableOptions | None = None) -> list[Table]:

@@ -68,8 +68,9 @@ def align(readings: Readings, settings: Settings) -> Events:
 def in_ticks(readings: Readings, grid: Grid) -> tuple[Readings, NDArray[np.int64]]:
     """The readings that count, with those of one sensor and tick together in order of time, and the tick of each."""
     tick = grid.tick_of(readings.time_ms)
-    # The cells of a wide file come tick by tick, each on its own, so there is nothing to bring together.
-    if rising(tick, readings.sensor, strictly=True) and not just_before_edge(readings.time_ms, tick, grid).any():
+    # Readings mostly come in order, by sensor or by tick, and one to a tick: there is nothing to bring together.
+    is_in_order = rising(readings.sensor, tick, strictly=True) or rising(tick, readings.sensor, strictly=True)
+    if is_in_order and not just_before_edge(readings.time_ms, tick, grid).any():
         blank = readings.blank
         return (readings[~blank], tick[~blank]) if blank.any() else (readings, tick)
     kept = first_values(readings).kept

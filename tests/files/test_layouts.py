@@ -97,7 +97,7 @@ def test_each_sensor_and_time_comes_once(keys, in_order):
     frame = pl.DataFrame([(*key, 1.0) for key in keys], ["tick", "sensor", "speed"], orient="row")
     readings = load(frame, cuts=[1]).readings
     found = [(time, readings.sensors[sensor]) for time, sensor in zip(readings.time_ms, readings.sensor, strict=True)]
-    assert found == list(dict.fromkeys(keys))
+    assert found == sorted(set(keys))
 
 
 def test_a_conflict_keeps_the_first_value_and_is_reported(write):

@@ -2,15 +2,19 @@
 
 import gzip
 import io
+import json
 import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import polars as pl
 import pytest
 
 from lagrules.files import limits, tables
+from lagrules.files.blocks import Block, Cells, cells_of
 from lagrules.files.loading import load
+from lagrules.mining.align.alignment import align
 from lagrules.models.errors import LimitError
 from lagrules.models.layout import TableOptions
 from tests.files.conftest import rows
@@ -30,17 +34,72 @@ def test_encodings(write, monkeypatch, encoding, name, block):
     assert cells(path) == [(name, "b"), *[("1", name)] * 40]
 
 
-def test_a_large_file_reads_as_a_small_one(write, monkeypatch):
-    lines = (
-        f"2024-01-01 {n // 60:02}:{n % 60:02},s{s},{n + s}\n" for n in range(90) for s in range(30, 0, -1) if n or s > 1
-    )
-    path = write("time,sensor,speed\n" + "".join(lines))
-    small = rows(load(path))
+def _long(lines):
+    return "time,sensor,speed,pct_observed\n" + "".join(lines)
+
+
+def _line(tick, sensor, value=None):
+    value = (tick * 7 + sensor) % 600 / 8 if value is None else value
+    return f"{1 + tick // 24:02}/03/2024 {tick % 24:02}:00,s{sensor},{value},{tick % 17}\n"
+
+
+_CELLS = [(tick, sensor) for tick in range(340) for sensor in range(12, 0, -1) if (tick + sensor) % 11]
+_WIDE = [(f"2024-03-{1 + tick // 24:02}T{tick % 24:02}:00", tick**2 % 70) for tick in range(600)]
+LARGE = {
+    "by time": _long(_line(*cell) for cell in _CELLS),
+    "by sensor": _long(_line(*cell) for cell in sorted(_CELLS, key=lambda cell: cell[1])),
+    "backwards, with a total": _long([*(_line(*cell) for cell in _CELLS[::-1]), "Total,,many,\n"]),
+    "repeats, codes and long decimals": _long(
+        [
+            *(_line(*cell, {0: 9999, 1: -1, 2: "", 3: 1 / 3}.get(cell[0] % 40)) for cell in _CELLS),
+            *(_line(*cell) for cell in _CELLS[:300]),
+            "01/01/1970 00:00,s1,50,1\n",
+        ]
+    ),
+    "a sensor that starts late": "time,a,b,c\n"
+    + "".join(
+        f"{time},{value},{'NA' if n < 500 else n},{'' if n < 550 else value}\n" for n, (time, value) in enumerate(_WIDE)
+    ),
+    "a key that comes late": "".join(
+        json.dumps({"time": time, "a": value} | ({"b": n} if 400 < n < 500 else {})) + "\n"
+        for n, (time, value) in enumerate(_WIDE)
+    ),
+    "a row a day": "date,site,"
+    + ",".join(f"{hour}:00" for hour in range(24))
+    + "\n"
+    + "".join(f"2024-03-{day:02},s{site}{f',{day + site}' * 24}\n" for day in range(1, 29) for site in range(9)),
+}
+
+
+@pytest.mark.parametrize("name", LARGE)
+def test_a_large_file_reads_as_a_small_one(write, monkeypatch, name):
+    path = write(LARGE[name])
+    small = load(path, timezone="Europe/Paris")
     monkeypatch.setattr("lagrules.files.cells._ROWS_SAMPLED", 100)
-    for name in ("_HEAD_BYTES", "_BLOCK_BYTES"):
-        monkeypatch.setattr(tables, name, 9000)
-    assert len(small) == 90 * 30 - 1
-    assert rows(load(path)) == small
+    monkeypatch.setattr("lagrules.files.pieces._PIECE_READINGS", 500)
+    for limit in ("_HEAD_BYTES", "_BLOCK_BYTES"):
+        monkeypatch.setattr(tables, limit, 9000)
+    large = load(path, timezone="Europe/Paris")
+    assert len(LARGE[name]) > 9000
+    assert len(list(large.pieces)) > 1
+    assert (rows(large), large.notes, large.settings) == (rows(small), small.notes, small.settings)
+    np.testing.assert_equal(vars(large.events), vars(align(small.readings, small.settings)))
+
+
+def test_numbers_are_held_exactly():
+    columns = [
+        [0.1, np.nan, -327.67],
+        [1e-6, 2.5, 999],
+        [1 / 3, 1, 2],
+        [1e300, 0, np.nan],
+        [-128, 127, 0],
+        [np.nan] * 3,
+    ]
+    values = np.array(columns).T
+    block = Block(Cells(np.array([2, 0, 2], np.int32), np.array([7, 900, 3]), values))
+    sensor, time, held = cells_of([block, block], np.array([2, 1, 5, 0]), len(columns))
+    assert (sensor.tolist(), time.tolist()) == ([0, 0, 0, 0, 3, 3], [7, 3, 7, 3, 900, 900])
+    np.testing.assert_array_equal(held, values[[0, 2, 0, 2, 1, 1]])
 
 
 def test_an_accent_far_down_a_file(write):

@@ -1,0 +1,152 @@
+"""A large table's cells while it is being read, in about two bytes a reading."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from lagrules.files.tables import Table
+
+_MOST_DECIMALS = 6
+_VALUES_SAMPLED = 500
+_TIMES_REMEMBERED = 1_200_000
+_CODE = "\0code"
+_HAS_DIGITS = r"[\d--0]|^[\s0.,:]*0\s*$"
+_NOT_A_TIME = r"^\d\d?[a-z]\b"
+
+
+class TimeCells:
+    """The cells of a table's time columns, with each run or repeat held once. A row's code is its place among them."""
+
+    def __init__(self) -> None:
+        self._frames: list[pl.DataFrame] = []
+        self._first_rows: list[NDArray[np.intp]] = []
+        self._recent = pl.DataFrame()
+        self.written = np.zeros(0, np.bool_)
+        """For each code, whether it may be a time. Nothing, Total, 20d and 0000-00-00 are not."""
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        return pl.concat(self._frames, how="vertical_relaxed")
+
+    def first_row(self, code: int) -> int:
+        return int(np.concatenate(self._first_rows)[code])
+
+    def codes(self, batch: Table, columns: list[str]) -> NDArray[np.int64]:
+        frame = batch.frame[columns]
+        is_start = np.logical_or.reduce([cells.ne_missing(cells.shift()).to_numpy() for cells in frame])
+        is_start[:1] = True
+        starts = np.flatnonzero(is_start)
+        runs = frame if is_start.all() else frame[starts]
+        codes = self._known(runs)
+        is_new = codes < 0
+        codes[is_new] = len(self.written) + np.arange(np.count_nonzero(is_new))
+        if is_new.any() or not self._frames:
+            self._frames.append(runs if is_new.all() else runs.filter(is_new))
+            self._first_rows.append(batch.first_row + starts[is_new] // batch.rows_a_line)
+            self.written = np.append(self.written, _may_be_times(self._frames[-1]))
+        return codes.repeat(np.diff(starts, append=len(frame)))
+
+    def _known(self, runs: pl.DataFrame) -> NDArray[np.int64]:
+        """The code of each row that came in an earlier batch, or -1."""
+        if not self._frames or self._frames[-1].schema != runs.schema:
+            self._recent = pl.DataFrame()
+            return np.full(len(runs), -1)
+        if not len(self._recent) or self._recent[-1, _CODE] < len(self.written) - len(self._frames[-1]):
+            last = self._frames[-1].with_row_index(_CODE, len(self.written) - len(self._frames[-1]))
+            last = last.unique(runs.columns, keep="first", maintain_order=True)
+            self._recent = pl.concat([self._recent, last] if len(self._recent) else [last]).tail(_TIMES_REMEMBERED)
+        found = runs.join(self._recent, runs.columns, "left", nulls_equal=True, maintain_order="left")
+        return found[_CODE].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+
+
+def _may_be_times(frame: pl.DataFrame) -> NDArray[np.bool_]:
+    texts = [cells.cast(pl.String) for cells in frame if not cells.dtype.is_temporal()]
+    written = np.logical_and.reduce([cells.is_not_null().to_numpy() for cells in frame])
+    if len(texts) == frame.width:
+        written &= np.logical_or.reduce(
+            [cells.str.contains(_HAS_DIGITS).fill_null(False).to_numpy() for cells in texts]
+        )
+        written &= ~texts[0].str.contains(_NOT_A_TIME).fill_null(False).to_numpy()
+    return np.asarray(written)
+
+
+class Cells(NamedTuple):
+    """Readings whose times are still codes."""
+
+    sensor: NDArray[np.int32]
+    time: NDArray[np.int64]
+    values: NDArray[np.float64]
+
+
+class _Numbers(NamedTuple):
+    """Numbers of a few decimals as small integers, of which the lowest is NaN. Others stay as they are."""
+
+    held: NDArray[Any]
+    scale: int | None = None
+
+    @classmethod
+    def of(cls, values: NDArray[np.float64]) -> Self:
+        sample, is_nan = values[:: 1 + len(values) // _VALUES_SAMPLED], np.isnan(values)
+        size = max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
+        for scale in (10**decimals for decimals in range(_MOST_DECIMALS + 1) if size < 2**30 / 10**decimals):
+            if np.array_equal(np.rint(sample * scale) / scale, sample, equal_nan=True):
+                whole = np.rint(values * scale)
+                if ((whole / scale == values) | is_nan).all():
+                    kind = np.min_scalar_type(-int(size * scale) - 2)
+                    whole[is_nan] = np.iinfo(kind).min
+                    return cls(whole.astype(kind), scale)
+        return cls(values.copy())
+
+    def at(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+        held = self.held[rows]
+        if self.scale is None:
+            return np.asarray(held)
+        values = held / self.scale
+        values[held == np.iinfo(held.dtype).min] = np.nan
+        return values
+
+
+class Block:
+    """The cells of one batch, by sensor. A sensor's codes of times mostly rise by one, so only the drift is held."""
+
+    def __init__(self, cells: Cells) -> None:
+        sensor, time, values = cells
+        # The last sensor has no cells, and stands for all that the block does not know.
+        self.counts = np.append(np.bincount(sensor), 0).astype(np.int32)
+        self._starts = (np.cumsum(self.counts) - self.counts).astype(np.int32)
+        if (sensor[1:] < sensor[:-1]).any():
+            order = np.argsort(sensor.astype(np.min_scalar_type(len(self.counts))), kind="stable")
+            time, values = time[order], values.take(order, axis=0)
+        ahead = time - np.arange(len(time))
+        self._ahead = np.append(ahead, 0)[self._starts]
+        drift = ahead - self._ahead.repeat(self.counts)
+        self._drift = drift.astype(np.min_scalar_type(-np.abs(drift).max() - 1)) if drift.any() else None
+        self._values = [_Numbers.of(column) for column in values.T]
+
+    def fill(self, cells: Cells, sensors: NDArray[np.intp], first_rows: NDArray[np.intp]) -> None:
+        """Write each sensor's cells from its first row on."""
+        counts, starts = self.counts.take(sensors, mode="clip"), self._starts.take(sensors, mode="clip")
+        own = np.arange(counts.sum()) + (starts - (np.cumsum(counts) - counts)).repeat(counts)
+        rows, time = own + (first_rows - starts).repeat(counts), self._ahead.take(sensors, mode="clip").repeat(counts)
+        cells.time[rows] = time + own if self._drift is None else time + own + self._drift[own]
+        for column, numbers in zip(cells.values.T, self._values, strict=True):
+            column[rows] = numbers.at(own)
+
+
+def cells_of(blocks: Sequence[Block], sensors: NDArray[np.intp], measures: int) -> Cells:
+    """Those of `sensors`, numbered by them, and for each sensor in the order of the file."""
+    counts = np.array([block.counts.take(sensors, mode="clip") for block in blocks], np.intp)
+    totals = counts.sum(axis=0)
+    first_rows = (np.cumsum(totals) - totals) + (np.cumsum(counts, axis=0) - counts)
+    sensor = np.arange(len(sensors), dtype=np.int32).repeat(totals)
+    cells = Cells(sensor, np.empty(len(sensor), np.int64), np.empty((measures, len(sensor))).T)
+    for index in np.flatnonzero(counts.any(axis=1)).tolist():
+        blocks[index].fill(cells, sensors, first_rows[index])
+    return cells
+
+
+def each_block(blocks: Sequence[Block], measures: int) -> Iterator[Cells]:
+    return (cells_of([block], np.arange(len(block.counts)), measures) for block in blocks)
