@@ -1,7 +1,6 @@
 """Bottlenecks: the sensors at which queues begin day after day, at about the same time."""
 
 from collections.abc import Iterator
-from math import ceil
 from statistics import median_high, median_low
 
 import numpy as np
@@ -17,7 +16,7 @@ from lagrules.models.wording import counted
 # One rush hour's queues begin within this time of each other.
 _PEAK_MS = 3 * HOUR_MS
 # Incidents happen everywhere, but seldom on so many days at one place and time.
-_LEAST_DAYS, _LEAST_SHARE_OF_DAYS = 3, 0.25
+LEAST_DAYS, _LEAST_SHARE_OF_DAYS = 3, 0.25
 _PER_HOUR = {"miles": "mph", "km": "km/h", "units": "units an hour"}
 
 
@@ -49,7 +48,7 @@ def _without_odd_day(peak: Integers, time_ms: Integers) -> Integers:
     """One Sunday among many weekdays is likelier to have had an incident than a rush hour, and the other way round."""
     day = time_ms[peak] // DAY_MS
     weekdays, weekend_days = np.bincount(is_weekend(np.unique(day)), minlength=2).tolist()
-    if min(weekdays, weekend_days) != 1 or max(weekdays, weekend_days) < _LEAST_DAYS:
+    if min(weekdays, weekend_days) != 1 or max(weekdays, weekend_days) < LEAST_DAYS:
         return peak
     return np.asarray(peak[is_weekend(day) == (weekend_days > weekdays)])
 
@@ -60,7 +59,7 @@ def _bottleneck(peak: Integers, times_ms: Integers, traffic: Traffic) -> Bottlen
     # Counted from a time before the peak, so that one around midnight stays in one piece.
     since_ms = int(time_ms[0] - _PEAK_MS) % DAY_MS
     first = np.flatnonzero(np.diff((time_ms - since_ms) // DAY_MS, prepend=-np.inf))
-    if len(first) < min(_LEAST_DAYS, ceil(len(traffic.days.days) / 2)):
+    if len(first) < LEAST_DAYS:
         return None
     start_ms = since_ms + median_low(((time_ms[first] - since_ms) % DAY_MS).tolist())
     kind, of_days = _days_among(time_ms[first] // DAY_MS, traffic.days.observed(sensor, start_ms))

@@ -12,7 +12,8 @@ from lagrules.mining.survey.road import NOBODY, Road
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, HOUR_MS, MINUTE_MS
 
-LEAST_OTHER_DAYS = 3
+LEAST_OTHER_DAYS, LEAST_DAYS_ALIKE = 3, 2
+"""To know what is usual: in all, and of the same kind, weekday or weekend."""
 _QUARTER_MS = 15 * MINUTE_MS
 _QUARTERS_A_DAY = DAY_MS // _QUARTER_MS
 _ABOUT_THE_SAME_TIME = HOUR_MS // _QUARTER_MS
@@ -90,12 +91,10 @@ class Days:
         least_nearby = self._began[:, at[1], self._nearby[:, origins.sensor]].min(axis=1)
         speeds = self._began[at], least_nearby, self._stood[at]
         began, nearby, stood = (each <= _AS_BAD * origins.first_speed for each in speeds)
-        # A single other day of its kind says too little, so all days have their say too.
-        compared = np.where(alike.sum(axis=0) > 1, alike, others)
-        foreseen = _is_usual(began, nearby, alike) | _is_usual(began, nearby, compared)
-        hits = ((nearby | stood) & compared).sum(axis=0)
-        chance = (hits + self._rates[origins.sensor]) / (compared.sum(axis=0) + 1)
-        return Chances(others.sum(axis=0) >= LEAST_OTHER_DAYS, foreseen | (chance > _MOSTLY), np.log2(1 / chance))
+        hits = ((nearby | stood) & alike).sum(axis=0)
+        chance = (hits + self._rates[origins.sensor]) / (alike.sum(axis=0) + 1)
+        known = (others.sum(axis=0) >= LEAST_OTHER_DAYS) & (alike.sum(axis=0) >= LEAST_DAYS_ALIKE)
+        return Chances(known, _is_usual(began, nearby, alike) | (chance > _MOSTLY), np.log2(1 / chance))
 
     def _quarters(self, time_ms: Integers) -> Integers:
         """Counted through the days in the tables."""

@@ -6,8 +6,8 @@ import numpy as np
 
 from lagrules.mining.rules.sentences import Wording
 from lagrules.mining.summary import Mined
-from lagrules.mining.survey.bottlenecks import bottlenecks_of
-from lagrules.mining.survey.days import LEAST_OTHER_DAYS, tells_the_time
+from lagrules.mining.survey.bottlenecks import LEAST_DAYS, bottlenecks_of
+from lagrules.mining.survey.days import LEAST_DAYS_ALIKE, LEAST_OTHER_DAYS, is_weekend, tells_the_time
 from lagrules.mining.survey.doubts import doubts_of, without_readings
 from lagrules.mining.survey.jams import Jam
 from lagrules.mining.survey.traffic import Traffic
@@ -48,7 +48,10 @@ def _notes(traffic: Traffic) -> list[str]:
         )
     elif line is not None and (traffic.queues.sensors > 1).any():
         notes.append(f"Queues run from {traffic.sensors[line[0]]} towards {traffic.sensors[line[-1]]}")
-    if len(traffic.days.days) <= LEAST_OTHER_DAYS:
-        days = LEAST_OTHER_DAYS + 1
-        notes.append(f"It takes {days} days to tell which queues are unexpected, and a bottleneck from an incident")
+    if (days := len(traffic.days.days)) < LEAST_DAYS:
+        notes.append(f"No bottlenecks are listed: it takes {LEAST_DAYS} days to tell one from an incident")
+    if days <= LEAST_OTHER_DAYS:
+        notes.append(f"No unexpected arrivals are listed: it takes {LEAST_OTHER_DAYS + 1} days to tell what is usual")
+    elif 0 < np.count_nonzero(is_weekend(traffic.days.days)) <= LEAST_DAYS_ALIKE:
+        notes.append(f"No unexpected arrivals are listed at weekends: that takes {LEAST_DAYS_ALIKE + 1} weekend days")
     return notes

@@ -1,6 +1,7 @@
 """Unexpected arrivals: the queues whose beginning neither a rule nor the clock foresaw."""
 
 from collections.abc import Sequence
+from itertools import compress
 from math import log2
 
 import numpy as np
@@ -16,6 +17,9 @@ from lagrules.models.arrivals import ArrivalRule, Condition
 from lagrules.models.events import Events
 from lagrules.models.survey import Unexpected
 
+# Dense traffic that sinks past a cut is no incident. The speed before is so many times that in the queue.
+_FALL_AT_ONCE, _FALL_IN_ALL = 1.5, 2
+
 
 def unexpected_among(
     queues: Queues, asked: Integers, events: Events, rules: Sequence[ArrivalRule], traffic: Traffic
@@ -27,7 +31,15 @@ def unexpected_among(
     places = places[~traffic.are_aftermath(origins.at(places), queues)]
     places = places[~_foreseen_by_rules(origins.at(places), events, rules, traffic)]
     found = [_described(queues, int(asked[place]), chances.surprise[place], events, traffic) for place in places]
-    return sorted(found, key=lambda arrival: (-arrival.score, arrival.tick))
+    sharp = compress(found, map(_falls_sharply, found, origins.first_speed[places].tolist()))
+    return sorted(sharp, key=lambda arrival: (-arrival.score, arrival.tick))
+
+
+def _falls_sharply(arrival: Unexpected, first_speed: float) -> bool:
+    """True where the speeds are not known."""
+    if not first_speed or arrival.before is None or arrival.after is None:
+        return True
+    return arrival.before >= max(_FALL_AT_ONCE * first_speed, _FALL_IN_ALL * arrival.after)
 
 
 def _foreseen_by_rules(origins: Spells, events: Events, rules: Sequence[ArrivalRule], traffic: Traffic) -> Flags:

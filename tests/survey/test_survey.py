@@ -93,6 +93,15 @@ def test_the_clock_foresees_heavy_traffic_but_not_a_blocked_road():
     assert (found["sensor"], found["time"], found["after"]) == ("c", datetime(2024, 1, 3, 6, 30, tzinfo=UTC), 9)
 
 
+def test_a_mild_dip_or_a_first_weekend_gives_no_unexpected_arrival():
+    def listed(day, speed, days=7):
+        return len(lagrules.survey(rush_hours(days, d=(288 * day + 150, speed)), **CLASSES).unexpected)
+
+    wednesday, saturday = 2, 5
+    assert (listed(wednesday, 42), listed(wednesday, 20)) == (0, 1)
+    assert (listed(saturday, 20), listed(saturday, 20, days=13)) == (0, 1)
+
+
 def test_a_queue_that_a_rule_foresaw_is_not_unexpected():
     speeds = rush_hours(days=14).with_columns(e=pl.col("d").shuffle(1)).to_dict()
     starts = 288 * np.arange(14) + np.random.default_rng(0).integers(110, 270, 14)
@@ -112,7 +121,8 @@ def test_a_queue_that_a_rule_foresaw_is_not_unexpected():
         (lambda frame: frame.drop("time"), {}, "need times"),
         (lambda frame: frame, {"step": "1d"}, "a step of an hour or less"),
         (lambda frame: frame.unpivot(index="time", variable_name="sensor", value_name="flow"), {}, "No state is known"),
-        (lambda frame: frame.head(60), CLASSES, "It takes 4 days"),
+        (lambda frame: frame.head(2 * 288), CLASSES, "it takes 3 days to tell one from an incident"),
+        (lambda frame: frame.head(60), CLASSES, "it takes 4 days"),
         (lambda frame: frame.select("time", "d"), CLASSES, "There is a queue where a sensor is congested"),
     ],
 )
