@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from lagrules.models.rules import Item, Rules
+from lagrules.models.rules import CLOCK, Item, Rules
 from lagrules.models.states import Classes
 
 END = "!="
@@ -47,7 +47,7 @@ class Precursor(NamedTuple):
 @lru_cache(maxsize=16384)
 def _sensors_of(precursor: Precursor) -> tuple[str, ...]:
     names = (condition.sensor for condition in precursor.conditions)
-    return tuple(dict.fromkeys(name for name in names if name not in ("@time", "@day")))
+    return tuple(dict.fromkeys(name for name in names if name not in CLOCK))
 
 
 class ArrivalRule(NamedTuple):

@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 
 from lagrules.models.states import Classes
 
+TIME, DAY = CLOCK = "@time", "@day"
+"""The sensors of the clock's items."""
+
 
 class Item(NamedTuple):
     """A sensor in a state."""

@@ -23,6 +23,7 @@ from lagrules.mining.rules.frames import rule_frame
 from lagrules.mining.rules.occasions import parts_of
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.layout import FileOptions
+from lagrules.models.rules import CLOCK
 from lagrules.models.wording import listed
 from lagrules.notes import log
 
@@ -107,7 +108,7 @@ class Study:
         notes = list(self.loaded.notes)
         if self.saved:
             notes.append(f"The saved rules were mined from {self.saved.first} to {self.saved.last}")
-        named = {item["sensor"] for rule in self.rules for item in items_of(rule)} - {"@day", "@time"}
+        named = {item["sensor"] for rule in self.rules for item in items_of(rule)} - set(CLOCK)
         if absent := sorted(named - set(self.loaded.events.sensors)):
             notes.append(f"The data has no readings of {listed(absent)}, so their rules have no occasion")
         return notes

@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from lagrules.models.rules import CLOCK
+
 FIGURES = "support", "times", "by the clock", "by chance", "foresees"
 """The columns of text that are set to the right."""
 
@@ -25,7 +27,7 @@ def for_reading(rules: pl.DataFrame) -> pl.DataFrame:
     # A state rule's baseline is not by the clock, and months and rows have none.
     by_the_clock = "lag_seconds" in rules.columns and (rules["kind"] == "arrival").all()
     sensors = pl.col("precursor").list.first().list.eval(pl.element().struct.field("sensor"))
-    is_of_the_clock = sensors.list.eval(pl.element().is_in(["@time", "@day"])).list.all()
+    is_of_the_clock = sensors.list.eval(pl.element().is_in(CLOCK)).list.all()
     baseline = pl.when(is_of_the_clock & by_the_clock).then(None).otherwise(_percent("baseline"))
     return rules.select(
         *labels,

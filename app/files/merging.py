@@ -20,10 +20,9 @@ from lagrules.mining.align.alignment import run_starts
 from lagrules.mining.align.lanes import combined
 from lagrules.models.errors import InputError
 from lagrules.models.readings import WHOLE_STATION, Readings
+from lagrules.models.rules import CLOCK
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.wording import counted, listed
-
-_RESERVED = ("@time", "@day")
 
 
 class Merged(NamedTuple):
@@ -147,7 +146,7 @@ def _chosen(found: list[str], request: Request, notes: list[str]) -> tuple[str, 
             f"the data has {len(sensors):,} sensors ({listed(sensors, 3)}) and the limit is {MAX_SENSORS:,}; "
             "divide them with `lagrules init`, choose some with --sensors, or another column with --sensor-column"
         )
-    if reserved := [sensor for sensor in sensors if sensor.startswith(_RESERVED)]:
+    if reserved := [sensor for sensor in sensors if sensor.startswith(CLOCK)]:
         raise InputError(f"the sensor {reserved[0]!r} needs another name: @time and @day are kept for the clock")
     return sensors
 

@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from lagrules.mining.arrivals.slots import SLOT_MS, SLOTS_A_DAY, Slots, minute_of_day
 from lagrules.mining.bits import kernel
-from lagrules.mining.episodes.items import HOURS_A_WEEK, HOURS_OF, TIME, ranges
+from lagrules.mining.episodes.items import HOURS_A_WEEK, HOURS_OF, ranges
 from lagrules.models.arrivals import END, Condition, Precursor
 from lagrules.models.errors import LimitError
 from lagrules.models.events import MISSING, Events
-from lagrules.models.rules import Item
+from lagrules.models.rules import TIME, Item
 from lagrules.models.settings import Settings
 from lagrules.models.spans import MINUTE_MS
 

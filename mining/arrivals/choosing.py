@@ -25,10 +25,9 @@ from lagrules.mining.arrivals.significance import (
 )
 from lagrules.mining.arrivals.slots import SLOT_MS, SLOTS_A_DAY, knows_the_day, slot_count, start_of
 from lagrules.mining.arrivals.tallies import Tallies, summed
-from lagrules.mining.episodes.items import DAY, TIME
 from lagrules.mining.rules.confidence import interval
 from lagrules.models.arrivals import Precursor, arrival_id, change_to
-from lagrules.models.rules import Item
+from lagrules.models.rules import CLOCK, Item
 from lagrules.models.spans import DAY_MS
 
 MISSES = 3
@@ -182,8 +181,8 @@ def _not_outdone(candidates: Sequence[Candidate]) -> list[Candidate]:
 def _by_the_clock(tallies: Tallies, pairs: Pairs, scope: Scope) -> list[list[Candidate]]:
     """For each successor, the times of day after which it mostly comes, and far more often than at any time."""
     settings, taken = scope.settings, [dict[int, Candidate]() for _ in pairs.successors]
-    step_ms, allowed = settings.grid.step.ms, settings.precursor_sensors or (TIME, DAY)
-    if not knows_the_day(tallies.events, settings) or step_ms >= DAY_MS or not {TIME, DAY} <= set(allowed):
+    step_ms, allowed = settings.grid.step.ms, settings.precursor_sensors or CLOCK
+    if not knows_the_day(tallies.events, settings) or step_ms >= DAY_MS or not set(CLOCK) <= set(allowed):
         return [[] for _ in taken]
     watched = np.flatnonzero(scope.watched(pairs.successors))
     daily, overall = tallies.first_ticks[watched], summed(tallies.clock[watched], axis=1)

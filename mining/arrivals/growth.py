@@ -19,9 +19,9 @@ from lagrules.mining.arrivals.significance import LEVEL, OF_A_RULE, Floats
 from lagrules.mining.arrivals.slots import knows_the_day
 from lagrules.mining.arrivals.tallies import Lists, Tallies, tally
 from lagrules.mining.bits import kernel
-from lagrules.mining.episodes.items import DAY, HOURS_A_WEEK, HOURS_OF, TIME, clock_items
+from lagrules.mining.episodes.items import HOURS_A_WEEK, HOURS_OF, clock_items
 from lagrules.models.arrivals import Condition, Precursor, change_to
-from lagrules.models.rules import Item
+from lagrules.models.rules import CLOCK, Item
 
 # For each successor, the best few changes are grown, each with the likeliest others. More of either found no more of
 # the planted rules, and time grows with both.
@@ -58,7 +58,7 @@ class _Growth:
         self._settings = settings = changes.settings
         self._distances, self._costs, self._shares = prior
         self._rows = np.array([changes.row_of[item] for item in pairs.changes], np.int64)
-        allowed = settings.precursor_sensors or (TIME, DAY)
+        allowed = settings.precursor_sensors or CLOCK
         clock = clock_items(settings) if knows_the_day(tallies.events, settings) else []
         self._clock = tuple(item for item in clock if item.sensor in allowed)
         self._alone = np.zeros(len(pairs.change))

@@ -5,8 +5,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.episodes.items import DAY, TIME, time_of_week_ms
+from lagrules.mining.episodes.items import time_of_week_ms
 from lagrules.models.arrivals import Condition
+from lagrules.models.rules import DAY, TIME
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, HOUR_MS, MINUTE_MS
 

@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from lagrules.mining.bits import Bitmap, kernel
 from lagrules.mining.episodes.timeline import Timeline, set_bits
 from lagrules.models.events import Events
-from lagrules.models.rules import Item
+from lagrules.models.rules import DAY, TIME, Item
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, HOUR_MS
 from lagrules.models.states import Scale
 
-TIME = "@time"
-DAY = "@day"
 HOURS_A_WEEK = 7 * 24
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

@@ -1,6 +1,6 @@
 """Rules mined and a model fitted before a tick, and how their forecasts and alerts fare from that tick on."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.mining.arrivals.changes import members
-from lagrules.mining.arrivals.counting import count
 from lagrules.mining.forecast.alerts import AlertCounts, Situation, replay
 from lagrules.mining.forecast.firing import rules_of
 from lagrules.mining.forecast.forecaster import CERTAIN, Forecaster, recent_ticks
 from lagrules.mining.forecast.levels import Flags, Indices
+from lagrules.mining.recount.figures import recount
 from lagrules.mining.rules.frames import rule_frame
-from lagrules.mining.rules.occasions import outcomes, parts_of
 from lagrules.mining.summary import Mined
 from lagrules.models.alerts import AlertOptions
 from lagrules.models.errors import ConfigError, InputError
@@ -141,17 +140,8 @@ class Backtest:
     def rules(self) -> pl.DataFrame:
         """The rules as mined, with their counts after the split."""
         frame = pl.concat(rule_frame(block, self._settings.grid) for block in self._mined.rules)
-        arrivals = self._mined.arrivals
-        counts = count(arrivals, self._future, self._settings).counts
-        after = dict(
-            zip(
-                (rule.id for rule in arrivals),
-                zip(counts.support.tolist(), counts.precursor_support.tolist(), strict=True),
-                strict=True,
-            )
-        )
-        pairs = [after.get(rule["id"]) or self._recount(rule) for rule in frame.iter_rows(named=True)]
-        support, occurrences = map(pl.Series, np.array(pairs, np.int64).reshape(-1, 2).T)
+        after = recount(frame.to_dicts(), self._future, self._settings.model_copy(update={"window": None}))
+        support, occurrences = after["support"], after["precursor_support"]
         return frame.with_columns(
             support_after=support,
             precursor_support_after=occurrences,
@@ -175,18 +165,6 @@ class Backtest:
             "state",
             "probability",
         )
-
-    def _recount(self, rule: Mapping[str, Any]) -> tuple[int, int]:
-        """A state rule's support and precursor support after the split."""
-        precursor, successor, lag = parts_of(rule)
-        named = {item.sensor for itemset in (*precursor, *successor) for item in itemset}
-        columns = [column for column, sensor in enumerate(self._future.sensors) if sensor in named]
-        future, whole = self._future, self._settings.model_copy(update={"window": None})
-        narrow = Events(
-            tuple(future.sensors[c] for c in columns), future.states, future.ticks, future.codes[:, columns]
-        )
-        found = outcomes(precursor, successor, lag, narrow, whole)["outcome"]
-        return int((found == "held").sum()), len(found)
 
     def _pairs(self, horizon: int) -> tuple[Indices, Indices]:
         """The events that have another `horizon` ticks later, and those others."""

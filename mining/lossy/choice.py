@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from lagrules.mining.bits import Bitmap, ahead, count, count_pairs, lag_tables
 from lagrules.mining.episodes.paths import item_of, opens_itemset, sizes
 from lagrules.mining.lossy.panes import Counts, Totals
-from lagrules.mining.rules.confidence import interval, rounded
+from lagrules.mining.rules.confidence import beats_the_rate, interval, rounded
 from lagrules.mining.rules.joins import Join
 from lagrules.mining.rules.restrictions import default_targets
 from lagrules.mining.selection.stepwise import LASTING_WORTH
@@ -129,6 +129,7 @@ class _Chooser:
             lasting=int(own[:target].sum()),
         )
         significant = (strength > self._enough) & self._usable(target) & (hits + self._error >= self._join.least)
+        significant &= beats_the_rate(hits + self._error, self._counts, self._counts[target] / self._totals.events)
         # Of a significant item's lags, one that meets min_confidence comes before one that does not.
         confident = hits + self._error >= self._needed
         best = np.argmax(significant * (score + confident * score.max()), axis=0)

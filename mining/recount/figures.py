@@ -20,13 +20,13 @@ from lagrules.mining.selection.stepwise import Choice
 from lagrules.mining.selection.window import Strata, Window
 from lagrules.models.arrivals import Arrivals
 from lagrules.models.events import Events
-from lagrules.models.rules import Rules
+from lagrules.models.rules import CLOCK, Rules
 from lagrules.models.settings import Settings
 
 
 def recount(rules: Sequence[Record], events: Events, settings: Settings) -> pl.DataFrame:
     """A row for each rule, in their order. It keeps its `score`, and has no `p_value`: both come from a search."""
-    named = (item["sensor"] for rule in rules for item in items_of(rule) if not item["sensor"].startswith("@"))
+    named = (item["sensor"] for rule in rules for item in items_of(rule) if item["sensor"] not in CLOCK)
     events = events.latest(settings.window_ticks)
     events = events.recoded(tuple(dict.fromkeys([*events.sensors, *named])), events.states)
     # A frame of both kinds is sorted by score, so each rule's place stands in for that.

@@ -5,10 +5,11 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from lagrules.mining.arrivals.records import Record
-from lagrules.mining.episodes.items import DAY, HOURS_OF, TIME, ranges
+from lagrules.mining.episodes.items import HOURS_OF, ranges
 from lagrules.models.arrivals import END
 from lagrules.models.errors import InputError
 from lagrules.models.events import Events
+from lagrules.models.rules import CLOCK, DAY, TIME
 from lagrules.models.settings import Settings
 from lagrules.models.wording import listed
 
@@ -25,7 +26,7 @@ def check_items(rule: Record, events: Events, settings: Settings) -> None:
         raise InputError(f"the rule has {clocks[0]} after ->, where only a sensor can be")
     for item in items_of(rule):
         sensor, state = item["sensor"], item["state"]
-        if sensor in (DAY, TIME) and sensor not in events.sensors:
+        if sensor in CLOCK and sensor not in events.sensors:
             is_start = sensor == TIME and _START_OF_A_SLOT.fullmatch(state)
             if not (is_start if item.get("becomes") else (sensor, state) in HOURS_OF):
                 like = "@day is weekday, @time is 07:00-09:00 (1, 2 or 4 hours) or @time becomes 06:40"

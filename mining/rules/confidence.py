@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from lagrules.models.thresholds import as_written
 
 _DEVIATIONS = 1.96
+_DEVIATIONS_OVER_THE_RATE = 3
 
 
 def needed_counts(counts: NDArray[np.integer[Any]], min_confidence: float) -> NDArray[np.int64]:
@@ -32,6 +33,19 @@ def interval(confidence: NDArray[np.floating], trials: NDArray[np.number]) -> di
     middle, half = confidence + spread / 2, np.sqrt(spread * confidence * (1 - confidence) + spread**2 / 4)
     low, high = np.abs(middle - half) / (1 + spread), (middle + half) / (1 + spread)
     return {"confidence_low": low.round(3), "confidence_high": high.round(3)}
+
+
+def beats_the_rate(support: ArrayLike, trials: ArrayLike, rate: ArrayLike) -> NDArray[np.bool_]:
+    """Whether a state rule's successor is clearly likelier after its precursor than at any time.
+
+    Beating the sensor's own state does not ensure that. A dry month that is not dry for the time of year is in winter,
+    so it tells of rain in six months; but "not dry for the time of year" alone tells nothing.
+
+    >>> beats_the_rate([332, 400], 616, 0.54).tolist()
+    [False, True]
+    """
+    expected = np.multiply(trials, rate)
+    return np.asarray(support > expected + _DEVIATIONS_OVER_THE_RATE * np.sqrt(expected * np.subtract(1, rate)))
 
 
 def rounded(values: Iterable[float], digits: int) -> NDArray[np.float64]:

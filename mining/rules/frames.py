@@ -100,7 +100,7 @@ def _wording(rules: Rules, grid: Grid) -> pl.DataFrame:
     wording = sentences.Wording(rules.classes)
     columns["sentence"] = pl.concat_str(
         _texts([f"{wording.opening(episode)}, " for episode in precursors], of_precursor),
-        _texts([wording.clause(episode[0]) for episode in successors], of_successor),
+        _texts([wording.before_a_lag(episode[0]) for episode in successors], of_successor),
         _texts([f" {grid.describe(ticks)} " for ticks in lags], lag),
         _texts([sentences.lag_origin(episode) for episode in precursors], of_precursor),
         _texts([wording.sequel(episode) for episode in successors], of_successor),

@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.episodes.items import DAY, TIME, ranges
+from lagrules.mining.episodes.items import ranges
 from lagrules.mining.episodes.paths import Paths, item_of
 from lagrules.models.arrivals import END
 from lagrules.models.errors import ConfigError
-from lagrules.models.rules import Item
+from lagrules.models.rules import CLOCK, Item
 from lagrules.models.settings import Settings
 
 _NORM_SHARE = 0.6  # Clearly more than half, so that of two states about as common, both are targets.
@@ -22,7 +22,7 @@ def check_names(settings: Settings, sensors: Collection[str]) -> None:
     """Refuse a restriction that names a sensor or state which cannot occur, since it would silently give no rules."""
     if sensors:
         _check("successor_sensors", settings.successor_sensors, sensors)
-        _check("precursor_sensors", settings.precursor_sensors, [*sensors, TIME, DAY])
+        _check("precursor_sensors", settings.precursor_sensors, [*sensors, *CLOCK])
         _check("adjacency", [name for key, near in settings.adjacency.items() for name in (key, *near)], sensors)
         _check("positions", settings.positions, sensors)
     states = [*dict.fromkeys(settings.combinations().values()), *ranges(settings)]

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from lagrules.mining.episodes.items import DAY, TIME
 from lagrules.models.arrivals import END, ArrivalRule, Condition, change_to
 from lagrules.models.grid import Grid
-from lagrules.models.rules import Episode, Item
+from lagrules.models.rules import CLOCK, DAY, Episode, Item
 from lagrules.models.spans import DAY_MS, MINUTE_MS
 from lagrules.models.states import TRENDS, Classes, plain_labels
 
@@ -48,6 +47,15 @@ class Wording:
                 self._conditions[itemset] = self.clause([item for item in itemset if not _is_clock(item)])
         clock = [item for itemset in precursor for item in itemset if _is_clock(item)]
         return _opening(clock, " and then ".join(filter(None, map(self._conditions.get, precursor))))
+
+    def before_a_lag(self, itemset: Sequence[Item]) -> str:
+        """A state rule's successor, with a comma where two numbers would meet.
+
+        >>> Wording({"rain": Classes(cuts=(2.2,))}).before_a_lag([Item("A", "low")]) + " 6 months later"
+        "A's rain is below 2.2, 6 months later"
+        """
+        words = self.clause(itemset)
+        return f"{words}," if words[-1].isdigit() else words
 
     def sequel(self, successor: Episode) -> str:
         """The words for a successor's itemsets after its first."""
@@ -186,7 +194,7 @@ def _listed(words: list[str]) -> str:
 
 
 def _is_clock(item: Item | Condition) -> bool:
-    return item.sensor in (DAY, TIME)
+    return item.sensor in CLOCK
 
 
 def _clock_words(item: Item | Condition) -> str:

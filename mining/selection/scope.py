@@ -4,12 +4,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.bits import count
-from lagrules.mining.episodes.items import DAY, TIME, ItemTable, clock_items, ranges
+from lagrules.mining.episodes.items import ItemTable, clock_items, ranges
 from lagrules.mining.rules.restrictions import default_targets, nearness
 from lagrules.mining.selection.persistence import Persistence
 from lagrules.mining.selection.window import Window
 from lagrules.models.errors import LimitError
-from lagrules.models.rules import Item
+from lagrules.models.rules import DAY, TIME, Item
 
 _MAX_FORECASTS = 300_000  # Bounds the memory of tables by successor and lag. It admits 5,000 sensors with 5 targets.
 _WORDS_A_TRIAL = 32  # A trial costs about as much as reading this many more words of a bitmap.

@@ -1,13 +1,14 @@
 """From a window of events to the state rules worth reading. docs/selection.md gives the method."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.episodes.items import DAY, TIME
-from lagrules.mining.rules.confidence import interval, needed_counts, rounded
+from lagrules.mining.bits import count
+from lagrules.mining.rules.confidence import beats_the_rate, interval, needed_counts, rounded
 from lagrules.mining.rules.restrictions import check_names
 from lagrules.mining.rules.settled import fingerprint, most_rules, settled_part
 from lagrules.mining.selection.candidates import candidates_of
@@ -18,7 +19,7 @@ from lagrules.mining.selection.scope import Scope, check_work, successors
 from lagrules.mining.selection.stepwise import Choice, choose
 from lagrules.mining.selection.window import Strata, Window
 from lagrules.models.events import Events
-from lagrules.models.rules import Episode, Item, Rules
+from lagrules.models.rules import CLOCK, Episode, Item, Rules
 from lagrules.models.settings import Settings
 from lagrules.models.states import Classes
 
@@ -119,11 +120,20 @@ def _choose(outcomes: Outcomes, each_alone: bool) -> list[Choice]:
         levels = np.concatenate([least_evidence([each.evidence], [tried * _SUCCESSORS]) for each, tried in alone])
     found_for, level_for = dict(zip(possible, found, strict=True)), dict(zip(possible, levels, strict=True))
     chosen = window.each(lambda s: choose(outcomes, s, history[s], scope, found_for[s], level_for[s]), possible)
-    return [
+    adjusted = [
         choice._replace(p_value=min(choice.p_value * tried, 1))
         for choices, tried in zip(chosen, trials, strict=True)
         for choice in choices
     ]
+    return _above_the_overall_rate(adjusted, outcomes) if adjusted else []
+
+
+def _above_the_overall_rate(choices: list[Choice], outcomes: Outcomes) -> list[Choice]:
+    counts = Counter(choices, outcomes.strata, outcomes.window).counts(outcomes.window)
+    rates = count(outcomes.own.holds) / np.maximum(count(outcomes.known), 1)
+    rate_of = dict(zip(outcomes.strata.successors, rates.tolist(), strict=True))
+    beats = beats_the_rate(counts.support, counts.observed, [rate_of[choice.successor] for choice in choices])
+    return list(compress(choices, beats))
 
 
 def _hold_up(counts: Counts, window: Window) -> NDArray[np.bool_]:
@@ -174,5 +184,5 @@ def _ordinary_states(window: Window) -> set[str]:
 def _score(choice: Choice, ordinary: set[str]) -> float:
     """The gain to three digits: 1 or more for a rule between sensors, and below 1 for one of the clock alone."""
     gain = choice.gain * (_ORDINARY_WORTH if choice.successor.state in ordinary else 1)
-    of_the_clock = all(item.sensor in (TIME, DAY) for itemset in choice.precursor for item in itemset)
+    of_the_clock = all(item.sensor in CLOCK for itemset in choice.precursor for item in itemset)
     return float(f"{min(gain / _CLOCK_SCALE, 0.999) if of_the_clock else max(gain, 1):.3g}")

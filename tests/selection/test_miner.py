@@ -23,7 +23,7 @@ def drifting(seed, states):
 
 
 @pytest.mark.parametrize(("seed", "states"), list(enumerate([3, 4, 12])))
-@pytest.mark.parametrize("options", [{"window": "390ticks"}, {"min_confidence": 0.9, "top": 2}])
+@pytest.mark.parametrize("options", [{"window": "390ticks"}, {"min_confidence": 0.75, "top": 2}])
 def test_every_tick_gives_what_mining_afresh_does(seed, states, options):
     frame, options = drifting(seed, states), {"cuts": list(range(1, states)), **options}
     miner = lagrules.Miner(**options)
@@ -141,3 +141,12 @@ def test_what_a_block_loses_is_logged(caplog):
     with caplog.at_level(logging.INFO, "lagrules"):
         lagrules.Miner().update(pl.DataFrame({"tick": [1, None, 2], "a": ["x", "y", "z"]}))
     assert "left out 1 row without a time" in caplog.text
+
+
+@pytest.mark.parametrize("method", ["exact", "tlt"])
+def test_what_tells_the_season_only_beside_the_successors_own_state_gives_no_rule(method):
+    random = np.random.default_rng(0)
+    anomaly = random.normal(size=6000)
+    rain = 1.5 * np.sin(np.arange(6000) * np.pi / 2 + 0.8) + anomaly
+    frame = pl.DataFrame({"anomaly": anomaly, "rain": rain})
+    assert lagrules.mine(frame, kind="states", method=method, precursor_sensors=["anomaly"]).is_empty()
