@@ -7,7 +7,7 @@ from lagrules.mining.align.lanes import Lanes
 from lagrules.models.groups import Group
 from lagrules.models.readings import NEVER_MS
 
-_LEARNING_TICKS = 4
+LEARNING_TICKS = 4
 
 
 class Filling:
@@ -29,7 +29,7 @@ class Filling:
         """Take the sensor and tick of each new reading, and where all sensors now are."""
         current = self._grid.tick_of(position_ms)
         first = np.maximum(self._grid.tick_of(position_ms - self._group.grace_ms), first_open)
-        self._add(sensor, tick, since=np.minimum(first, current - _LEARNING_TICKS))
+        self._add(sensor, tick, since=np.minimum(first, current - LEARNING_TICKS))
 
         is_full = self._count >= self._readings_per_tick(current)[self._sensor]
         # A stamp that is a moment early fills the tick after the current one. Anything later is a stray.
@@ -61,8 +61,8 @@ class Filling:
         if self._count.max(initial=1) == 1:
             return np.ones_like(current)
         age = current[self._sensor] - self._tick
-        recent = (age >= 1) & (age <= _LEARNING_TICKS)
-        counts = np.zeros((len(current), _LEARNING_TICKS), np.int64)
+        recent = (age >= 1) & (age <= LEARNING_TICKS)
+        counts = np.zeros((len(current), LEARNING_TICKS), np.int64)
         counts[self._sensor[recent], age[recent] - 1] = self._count[recent]
         falling = -np.sort(-counts, axis=1)
         middle = np.maximum(np.count_nonzero(counts, axis=1) - 1, 0) // 2

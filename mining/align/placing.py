@@ -47,9 +47,14 @@ class Placing:
         moved = before != after[: len(old)]
         return tick, np.concatenate([tick[rows], before[moved], after[: len(old)][moved]])
 
-    def recall(self) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-        """Learn of a buffer that was loaded, and give the sensor and tick of each of its readings."""
-        held = self._buffer.between(NEVER_MS, LATEST_MS)
+    def recall(self, first: int) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """Learn of a buffer that was loaded, and give the sensor and tick of its readings from about tick `first` on.
+
+        Earlier ones stay packed, so any of them may be in doubt.
+        """
+        since_ms = int(self._grid.start_ms(first - REACH_TICKS - 1))
+        self._doubted[:] = first - REACH_TICKS - 2
+        held = self._buffer.between(since_ms, LATEST_MS)
         held = held[by_sensor_and_time(held)]
         tick, rows = self._grid.tick_of(held.time_ms), ~held.blank
         self._note_doubts(held.sensor[rows], held.time_ms[rows], tick[rows])

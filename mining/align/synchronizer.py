@@ -7,6 +7,7 @@ Closing a tick only publishes it. A reading counts if it is at most `lateness` b
 first open tick, and corrects its tick if that has closed. So each guess at when a tick is complete may be wrong.
 """
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from lagrules.mining.align.buffer import Buffer
 from lagrules.mining.align.clock import Clock
-from lagrules.mining.align.filling import Filling
+from lagrules.mining.align.filling import LEARNING_TICKS, Filling
 from lagrules.mining.align.jitter import REACH_TICKS
 from lagrules.mining.align.lanes import MAX_LANES, Lanes
 from lagrules.mining.align.measures import is_count
@@ -27,10 +28,13 @@ from lagrules.mining.align.verdicts import new_and_conflicting, rejections, unfo
 from lagrules.models.events import MAX_STATES, Events
 from lagrules.models.groups import Group
 from lagrules.models.packing import nest, pack, unnest, unpack
-from lagrules.models.readings import EARLIEST_MS, LATEST_MS, Readings
+from lagrules.models.readings import EARLIEST_MS, Readings
 from lagrules.models.rejections import Reason, Rejection
 
-MAX_BUFFERED_READINGS = 10_000_000
+MAX_OPEN_READINGS = 10_000_000
+"""Those of open ticks are held unpacked, and aligned at once."""
+_HELD_FOR_EACH_OPEN = 10
+"""With those of closed ticks, which are packed, it admits 5,000 stations of six lanes that report every 30 seconds."""
 
 
 class Closed(NamedTuple):
@@ -53,8 +57,8 @@ class Preview(NamedTuple):
 
 
 class Synchronizer:
-    def __init__(self, group: Group, max_buffered: int = MAX_BUFFERED_READINGS) -> None:
-        self._group, self._grid, self._max_buffered = group, group.grid, max_buffered
+    def __init__(self, group: Group, max_open: int = MAX_OPEN_READINGS) -> None:
+        self._group, self._grid, self._max_open = group, group.grid, max_open
         self._buffer = Buffer(group.sensors, group.measures)
         self._lanes = Lanes(len(group.sensors))
         self._placing = Placing(group, self._buffer, self._lanes)
@@ -107,6 +111,7 @@ class Synchronizer:
         self._raise_limits()
         events = self._events(first, self._open - 1) if self._open > first else self._no_events
         self._buffer.forget_before(self._limits.kept_ms)
+        self._buffer.shrink_before(self._open_ms)
         return Closed(events, corrected, self._revisions.of(corrected.ticks), self._limits.final_before)
 
     def peek(self, last: int, ticks: int) -> Events:
@@ -157,9 +162,12 @@ class Synchronizer:
             self._lanes.load(parts["lanes"], place)
         self._clock.load(head.clock, place)
         self._silence.load(head.silence, place)
-        retimed = partial(times_of_format_1, self._group) if format == 1 else np.asarray
-        self._buffer.load(unnest("buffer", parts), place, retimed)
-        self._filling.count(*self._placing.recall(), self._clock.position_ms, self._open)
+        if format == 1:
+            self._buffer.load_format_1(unnest("buffer", parts), place, partial(times_of_format_1, self._group))
+        else:
+            self._buffer.load(unnest("buffer", parts), place)
+        recent = self._placing.recall(self._open - 1 - LEARNING_TICKS)
+        self._filling.count(*recent, self._clock.position_ms, self._open)
 
     @property
     def _open_ms(self) -> int:
@@ -195,7 +203,7 @@ class Synchronizer:
         crowded = in_time & (time_ms[rows] < limits.crowded_ms)
         return [
             *rejections(rows[~crowded], Reason.LATE, f"{final} (lateness is {self._group.lateness_span})"),
-            *rejections(rows[crowded], Reason.LATE, f"{final}, since the group held more than {self._max_buffered:,}"),
+            *rejections(rows[crowded], Reason.LATE, f"{final}, since the group held too many"),
         ]
 
     def _keep(self, readings: Readings) -> None:
@@ -230,9 +238,19 @@ class Synchronizer:
             final_before = int(self._grid.tick_of(counts_ms)) - REACH_TICKS
             kept_ms = int(self._grid.start_ms(final_before - REACH_TICKS))
             self._limits = self._limits.raised(Limits(counts_ms, final_before, kept_ms, EARLIEST_MS))
-        kept_ms = self._limits.kept_ms
-        if len(self._buffer) > self._max_buffered and self._buffer.count_since(kept_ms) > self._max_buffered:
-            end = int(self._grid.tick_of(np.median(self._buffer.between(kept_ms, LATEST_MS).time_ms))) + 1
+        if len(self._buffer) > self._max_open:
+            self._halve_if_over(self._max_open, self._open)
+            self._halve_if_over(self._max_open * _HELD_FOR_EACH_OPEN, int(self._grid.tick_of(self._limits.kept_ms)))
+
+    def _halve_if_over(self, most: int, first: int) -> None:
+        """If the ticks from `first` on hold more than `most` readings, make the older half of them final."""
+
+        def held_since(tick: int) -> int:
+            return self._buffer.count_since(int(self._grid.start_ms(tick)))
+
+        if len(self._buffer) > most and (held := held_since(first)) > most:
+            ticks = range(first, int(self._grid.tick_of(self._buffer.newest_ms.max())) + 1)
+            end = first + bisect_left(ticks, True, key=lambda tick: 2 * held_since(tick) <= held)
             end_ms = int(self._grid.start_ms(end))
             self._open = max(self._open, end)
             self._limits = self._limits.raised(Limits(end_ms, end, end_ms, end_ms))
