@@ -66,7 +66,7 @@ class Driver:
             await self._consumer.seek_all(assignment.first_positions)
         await assignment.room_in_ingest.acquire()
         await assignment.room_in_miner.acquire()
-        fetch = await self._consumer.fetch(assignment.wanted)
+        fetch = await self._consumer.fetch(assignment.wanted, assignment.pace)
         batches = {partition: fetch.pop(partition) for partition in list(fetch) if partition[0] == self.readings}
         await self._to_ingest.put(cast(Any, (assignment, fetch)))
         await self._to_synchronizer.put(cast(Any, (assignment, batches)))

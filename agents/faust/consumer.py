@@ -23,6 +23,7 @@ from faust.types import TP, Message
 from lagrules.agents.faust.unpacking import Batches, unpack
 from lagrules.agents.kafka.clients import MAX_MESSAGE_BYTES
 from lagrules.agents.kafka.records import NO_RECORDS, Partition, Records
+from lagrules.agents.pace import Pace
 
 _FETCH_SECONDS = 0.2
 _FETCH_RECORDS = 200_000
@@ -74,8 +75,10 @@ class Consumer(faust_driver.Consumer):
     listener: Listener
     transactional: defaultdict[Partition, list[range]]
     """The offsets of transactional batches that are not yet read past."""
+    pace = Pace(0)
 
-    async def fetch(self, partitions: Collection[Partition]) -> dict[Partition, Records]:
+    async def fetch(self, partitions: Collection[Partition], pace: Pace) -> dict[Partition, Records]:
+        self.pace = pace
         if not partitions:
             await asyncio.sleep(_FETCH_SECONDS)
             return {}
@@ -167,6 +170,8 @@ class Consumer(faust_driver.Consumer):
                 if transactions := self.transactional.get(tp):
                     own.transactions = tuple(transactions)
                     transactions[:] = [offsets for offsets in transactions if offsets.stop > own.end]
+        # It is noted here, since aiokafka asks for more as soon as we await anything.
+        self.pace.note([own for (topic, _), own in records.items() if topic != self.listener.readings])
         return records
 
     async def _seek_all(self, offsets: Mapping[Partition, int]) -> None:
@@ -187,8 +192,15 @@ class Consumer(faust_driver.Consumer):
 
 
 async def _send_fetch(consumer: Any, send: Callable[..., Any], assignment: Any, node: int, request: Any) -> Any:
-    """Ask first, and in full, for the inner topics. With a sensor's share they would fall far behind a backlog."""
+    """Ask first, and in full, for the inner topics. With a sensor's share they would fall far behind a backlog.
+
+    While the producers' topics rest, they are left out, so that the next answer has all that has come meanwhile.
+    """
     inner = consumer.listener.readings, consumer.listener.changelog
+    if rest_seconds := consumer.pace.rest_seconds:
+        request.topics[:] = [asked for asked in request.topics if asked[0] in inner]
+        if not request.topics:
+            return await asyncio.sleep(min(rest_seconds, _FETCH_SECONDS), False)
     request.topics.sort(key=lambda asked: asked[0] not in inner)
     for _, partitions in takewhile(lambda asked: asked[0] in inner, request.topics):
         partitions[:] = [(number, offset, MAX_MESSAGE_BYTES) for number, offset, _ in partitions]

@@ -39,11 +39,15 @@ class Intake:
         self._unread = set(self._topics) if begins_rebuild else self._topics.intersection(stored.unread or ())
         self._rejected, self._taken, self._lost = Counter(stored.rejected), stored.taken, stored.lost
         self._behind = False
+        self._due_at = clock.seconds()
         self.snapshot = self._snapshot()
         """The newest, without what it gave."""
 
-    def take(self, batches: Records) -> Snapshot | None:
-        """Synchronize the job's records of `readings`. None says that the miner has nothing new to do."""
+    def take(self, batches: Records, commit_seconds: float = 0) -> Snapshot | None:
+        """Synchronize the job's records of `readings`. None says that the miner has nothing new to do.
+
+        Batches that give nothing to publish lead to a snapshot, and so to a commit, only every `commit_seconds`.
+        """
         rejected: list[Record] = []
         for offset, value in zip(batches.offsets.tolist(), batches.values, strict=True):
             if offset >= self.offset:
@@ -53,9 +57,10 @@ class Intake:
                     rejected += self._admit(batch)
                 self.offset = offset + 1
         closed, preview = self._job.hand_over()
-        if self.offset != self.snapshot.offset:
-            self.snapshot = self._snapshot()
-        elif preview is None:
+        has_news = closed or rejected or preview is not None or (self.snapshot.behind and not self._behind)
+        if self.offset != self.snapshot.offset and (has_news or clock.seconds() >= self._due_at):
+            self.snapshot, self._due_at = self._snapshot(), clock.seconds() + commit_seconds
+        elif not has_news:
             return None
         return replace(self.snapshot, closed=closed, preview=preview, rejected=rejected)
 

@@ -119,4 +119,4 @@ class Job(Protocol):
         """Fill a new job from both dumps, in this or an earlier `format`. Their meaning has not changed."""
 
     def recall(self, published: Callable[[str], Sequence[Record]]) -> None:
-        """Learn what is already out. `published(topic)` gives the committed records of the job's partition."""
+        """Learn what is already out. `published(topic)` gives the job's committed records."""

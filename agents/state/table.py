@@ -4,6 +4,7 @@ Faust restores it. But Faust's own writes go past a transaction and are never fe
 takes their place: chunks first, and then, as one transaction, the output and the progress that names those chunks.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -29,9 +30,12 @@ class StateTable(faust.Table[str, bytes]):
         """Take `partition` from its last owner. Once Faust has then restored it, it holds all that was committed."""
         return Publisher(cluster, partition, (PROGRESS, *self._outputs))
 
-    def chunks_of(self, job: str) -> dict[str, bytes]:
-        """The job's chunks, as restored."""
-        return {key: chunk for key, chunk in list(self.data.items()) if key.startswith(f"{job}/")}
+    def chunks_by_job(self) -> defaultdict[str, dict[str, bytes]]:
+        """As restored."""
+        chunks: defaultdict[str, dict[str, bytes]] = defaultdict(dict)
+        for key, chunk in list(self.data.items()):
+            chunks[key.partition("/")[0]][key] = chunk
+        return chunks
 
     def commit(self, publisher: Publisher, records: Sequence[Record]) -> None:
         publisher.write(record for record in records if record.topic == CHANGELOG)

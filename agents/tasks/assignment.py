@@ -16,6 +16,7 @@ from lagrules.agents.jobs.job import Background, Decoder, Snapshot
 from lagrules.agents.kafka.cluster import Cluster
 from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Partition
 from lagrules.agents.monitor import metrics
+from lagrules.agents.pace import Pace
 from lagrules.agents.state.placements import count_claims, read_placements
 from lagrules.agents.state.table import CHANGELOG, StateTable
 from lagrules.agents.tasks.task import Task
@@ -49,6 +50,7 @@ class Assignment:
         self._sources, self._readings = config.source_topics, config.kafka.topic("readings")
         self._watched = self._sources | set(map(config.kafka.topic, OWN_TOPICS))
         self._tasks: dict[int, Task] = {}
+        self.pace = Pace(sum(decoder.weight for decoder in decoders.values()))
         self.awaited: Mapping[Partition, int] | None = None
         """From `fence` until `open`: the ends of the changelogs, up to which the table must be restored."""
         self.opened = self.ended = False
@@ -96,7 +98,10 @@ class Assignment:
             log.warning("waiting for topics that do not exist: %s", ", ".join(missing))
 
     def synchronize(self, fetch: Fetch) -> Snapshots:
-        return {n: task.synchronize(fetch.get((self._readings, n), NO_RECORDS)) for n, task in self._tasks.items()}
+        return {
+            number: task.synchronize(fetch.get((self._readings, number), NO_RECORDS), self.pace.commit_seconds)
+            for number, task in self._tasks.items()
+        }
 
     def mine(self, handed_over: Sequence[Snapshots], background: Callable[[int], Background]) -> None:
         """Mine and commit each partition that is named. `background` gives the one for a partition."""

@@ -4,16 +4,20 @@ An error in a job stops that job at its last commit, and no other.
 """
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
+from typing import Any
 
 from lagrules.agents.forward.intake import Intake
 from lagrules.agents.jobs.job import Background, Decoder, Job, Snapshot
 from lagrules.agents.jobs.kinds import new_job
 from lagrules.agents.kafka.clients import headers_of
 from lagrules.agents.kafka.cluster import Cluster
+from lagrules.agents.kafka.folding import group_and_id
 from lagrules.agents.kafka.records import NO_RECORDS, Record, Records
 from lagrules.agents.monitor import metrics
 from lagrules.agents.state.checkpoints import Checkpoints
@@ -39,17 +43,24 @@ class Task:
         self._mined: dict[str, Snapshot] = {}
         self._checkpoints: dict[str, Checkpoints] = {}
         self._commits: dict[str, Commits] = {}
+        self._running: dict[str, list[Future[Any]]] = {}
+        """What each job that has been mined has under way in the background."""
 
     def open(self, config: Config, decoders: Mapping[str, Decoder], placements: Mapping[str, Placement]) -> None:
         """Recover the partition's jobs from the restored table."""
         self._publisher.settle()
         stored, published = read_progress(self._cluster, [self._partition]), cache(self._published)
+        table = self._table.chunks_by_job()
+
+        def published_by(name: str, topic: str) -> list[Record]:
+            return published(topic)[name]
+
         for name, decoder in decoders.items():
             options, placement = config.jobs[name], placements[name]
             if placement.partition == self._partition:
                 metrics.adopt(name)
                 progress = where_to_resume(self._cluster, placement, stored.get(name))
-                standing, chunks = stored[name].manifest if name in stored else {}, self._table.chunks_of(name)
+                standing, chunks = stored[name].manifest if name in stored else {}, table[name]
                 self._commits[name] = Commits(name, options.regime, progress)
                 with self._stopping_on_error(name):
                     self._jobs[name] = job = new_job(name, config)
@@ -57,19 +68,19 @@ class Task:
                         self._cluster, name, options, decoder, job, placement, progress, standing, chunks
                     )
                     self._mined[name] = self._intakes[name].snapshot
-                    job.recall(published)
+                    job.recall(partial(published_by, name))
 
     @property
     def offset(self) -> int | None:
         """The first offset of `readings` that some job needs."""
         return min((intake.offset for name, intake in self._intakes.items() if name not in self._errors), default=None)
 
-    def synchronize(self, batches: Records) -> dict[str, Snapshot]:
+    def synchronize(self, batches: Records, commit_seconds: float) -> dict[str, Snapshot]:
         snapshots = {}
         for name, intake in self._intakes.items():
             with self._stopping_on_error(name):
                 own = batches.take([name.encode()], "key", lambda every: every.keys) if batches else NO_RECORDS
-                if name not in self._errors and (snapshot := intake.take(own)):
+                if name not in self._errors and (snapshot := intake.take(own, commit_seconds)):
                     snapshots[name] = snapshot
         return snapshots
 
@@ -89,15 +100,29 @@ class Task:
                 self._commits[name].done(own)
 
     def _mine(self, name: str, snapshots: Sequence[Snapshot], background: Background) -> list[Record]:
-        job = self._jobs[name]
-        output = [record for snapshot in snapshots for record in snapshot.rejected] + job.mine(snapshots, background)
+        """A job is mined once at first, and then only when it is handed something or its background work is done."""
+        job, running = self._jobs[name], self._running.get(name)
+        unfinished = [future for future in running or () if not future.done()]
+        if not snapshots and unfinished == running:
+            return []
+        self._running[name] = unfinished
+
+        def start(work: Callable[[], Any]) -> Future[Any]:
+            unfinished.append(future := background(work))
+            return future
+
+        output = [record for snapshot in snapshots for record in snapshot.rejected] + job.mine(snapshots, start)
         if snapshots:
             self._mined[name] = replace(snapshots[-1], closed=(), preview=None, rejected=())
         return self._commits[name].plan(job, self._mined[name], output, self._checkpoints[name])
 
-    def _published(self, topic: str) -> list[Record]:
-        messages = self._cluster.read([(self._cluster.kafka.topic(topic), self._partition)])
-        return [Record(topic, m.key(), m.value(), tuple(headers_of(m).items())) for m in messages]
+    def _published(self, topic: str) -> defaultdict[str, list[Record]]:
+        """The partition's committed records, by job."""
+        records = defaultdict(list)
+        for message in self._cluster.read([(self._cluster.kafka.topic(topic), self._partition)]):
+            job, _ = group_and_id(key := message.key())
+            records[job].append(Record(topic, key, message.value(), tuple(headers_of(message).items())))
+        return records
 
     @contextmanager
     def _stopping_on_error(self, name: str) -> Iterator[None]:

@@ -24,7 +24,7 @@ def test_a_crash_at_any_point_of_a_write_leaves_the_committed_checkpoint_whole(s
         if crash_after is None:
             manifest, committed = planned, parts
             assert restore(manifest, table) == committed
-            assert not chunks or len(table) <= 1 + 2 * 3
+            assert not chunks or len(table) <= 1 + 2 * 4
         else:
             checkpoints = Checkpoints("g", manifest, table)
     assert "other/chunk" in table
@@ -40,10 +40,26 @@ def test_only_changed_chunks_are_written():
     assert Checkpoints("g", manifest, table).plan({"big": big + b"!", "small": b"1"})[1] == []
 
 
-def test_damage_is_noticed_and_written_over():
+def test_a_manifest_stays_short_however_many_parts_come_and_go():
+    table, sizes = {}, []
+    checkpoints = Checkpoints("g", {}, table)
+    for commit in range(600):
+        parts = {f"run/{n}": b"%d" % n for n in range(commit // 10, commit // 10 + 300)} | {"head": b"%d" % commit}
+        manifest, chunks = checkpoints.plan(parts)
+        write(table, chunks)
+        sizes.append(len(manifest))
+        if commit % 50 == 7:
+            assert restore(manifest, table) == parts
+    assert max(sizes) < 20
+    assert len(table) < 310
+
+
+@pytest.mark.parametrize("part", ["a", "index"])
+def test_damage_is_noticed_and_written_over(part):
     table = {}
     manifest, chunks = Checkpoints("g", {}, table).plan({"a": b"state"})
-    table[chunks[0][0]] = b"stale"
+    write(table, chunks)
+    table[next(key for key, _ in chunks if f"/{part}/" in key)] = b"stale"
     with pytest.raises(DamagedCheckpointError, match="damaged"):
         restore(manifest, table)
     manifest, chunks = Checkpoints("g", manifest, table, intact=False).plan({"a": b"state"})

@@ -75,4 +75,4 @@ def test_the_table_refuses_a_write_that_is_not_fenced():
     table = build_topology(Config.parse({"groups": {"g": {"sensors": ["a"], "step": "5m"}}})).table
     with pytest.raises(TypeError):
         table["g/chunk"] = b"state"
-    assert table.chunks_of("g") == {}
+    assert table.chunks_by_job() == {}

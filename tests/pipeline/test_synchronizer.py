@@ -34,9 +34,9 @@ def readings(settings, rows):
 
 
 class Timeline:
-    def __init__(self, max_buffered=1000, **keys):
-        self.group, self.max_buffered = group(**keys), max_buffered
-        self.synchronizer = Synchronizer(self.group, max_buffered)
+    def __init__(self, max_open=1000, **keys):
+        self.group, self.max_open = group(**keys), max_open
+        self.synchronizer = Synchronizer(self.group, max_open)
         self.events, self.revisions, self.reasons = {}, {}, []
 
     def send(self, *rows, wall=0, drained="", **closing):
@@ -59,7 +59,7 @@ class Timeline:
 
     def restart(self, **keys):
         parts, self.group = self.synchronizer.dump(), Group.parse(self.group.model_dump(exclude_unset=True) | keys)
-        self.synchronizer = Synchronizer(self.group, self.max_buffered)
+        self.synchronizer = Synchronizer(self.group, self.max_open)
         self.synchronizer.load(parts, FORMAT)
 
 
@@ -163,7 +163,7 @@ def test_a_date_far_ahead_moves_nothing_even_when_all_fall_silent(sensors, stray
 
 
 def test_a_date_ahead_in_a_topic_that_lags_does_not_stop_ticks_waiting_for_it():
-    line = Timeline(max_buffered=10**6, sensors=list("abc")).warm_up()
+    line = Timeline(max_open=10**6, sensors=list("abc")).warm_up()
     minutes = range(15, 5 * DAY, 5)
     line.send(*[(sensor, minute, 60) for minute in minutes for sensor in "ab"], drained="ab")
     line.send(("c", 4 * DAY + 1, 60))
@@ -235,16 +235,24 @@ def test_timers_start_afresh_after_all_were_silent_or_nobody_listened(attended):
 
 
 def test_a_full_buffer_gives_up_its_older_half_and_says_so():
-    line = Timeline(max_buffered=20).warm_up()
+    line = Timeline(max_open=20).warm_up()
     line.send(*[("a", minute, 60) for minute in range(15, 165, 5)])
-    assert len(line.events) == 12
+    assert len(line.events) == 15
     (rejection,) = line.send(("b", 15, 60))
-    assert "held more than 20" in rejection.detail
+    assert "held too many" in rejection.detail
+
+
+def test_closed_ticks_may_hold_ten_times_as_many_readings_as_open_ones():
+    line = Timeline(max_open=20).warm_up()
+    for minute in range(15, 500, 5):
+        line.send(("a", minute, 60), ("b", minute, 60))
+    assert line.send(("a", 1, 60)) == []
+    assert ["held too many" in each.detail for each in line.send(("a", 2, 60), ("a", 260, 60))] == [True]
 
 
 def test_what_is_stored_stays_bounded_and_a_new_reading_changes_little_of_it():
     sensors = [f"s{number}" for number in range(200)]
-    line, sizes = Timeline(max_buffered=10**6, sensors=sensors, lateness="2h"), []
+    line, sizes = Timeline(max_open=10**6, sensors=sensors, lateness="2h"), []
     for minute in range(0, 2000, 5):
         line.send(*[(sensor, minute, 60) for sensor in sensors])
         sizes.append(sum(map(len, line.synchronizer.dump().values())))
