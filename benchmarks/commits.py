@@ -55,7 +55,7 @@ class Road:
         await_rules(self._config, START_MS + (self._tick - 1) * self._step_ms)
 
     def costs(self, ticks: int, seconds_each: float, trickle_seconds: float = 0) -> tuple[object, ...]:
-        """For a tick: batches, commits, the KB of changelog and of progress, and CPU seconds. Then the largest progress."""
+        """For a tick: batches, commits, KB of changelog and of progress, and CPU seconds; and the largest progress."""
         topics = [(self._config.kafka.topic(name), 0) for name in ("readings", "changelog", "progress")]
         starts, cpu_before, began = self._cluster.ends(topics), sum(self._worker.cpu_times()[:2]), time.monotonic()
         for number in range(1, ticks + 1):

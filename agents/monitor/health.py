@@ -20,6 +20,8 @@ class Health(JobStatus):
     lost: int = 0
     heard_ms: int = 0
     """When ingest last saw a record for it; 0 is never."""
+    usual_pause_ms: int = 0
+    """How long its records stay away, if they come in uploads."""
     deserted: bool = False
     """Whether Kafka knows of no worker at all, as it does a session's timeout after the last one dies."""
 
@@ -47,6 +49,7 @@ def read_health(config: Config, cluster: Cluster | None = None) -> dict[str, Hea
             rejections=consumed.rejected,
             lost=consumed.lost,
             heard_ms=consumed.recent.heard_ms,
+            usual_pause_ms=consumed.recent.usual_pause_ms,
             deserted=deserted,
         )
     return health

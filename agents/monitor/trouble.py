@@ -8,7 +8,7 @@ from dataclasses import replace
 from lagrules.agents.state.batches import Skipped
 from lagrules.agents.state.progress import Recent
 from lagrules.models.rejections import Reason, Rejection
-from lagrules.models.spans import MINUTE_MS, Span
+from lagrules.models.spans import HOUR_MS, MINUTE_MS, Span
 from lagrules.models.wording import listed
 
 TOLERATED_SHARE = 0.05
@@ -17,6 +17,9 @@ _LEAST_FAULTS = 3
 _MOST_CAUSES = 8
 _HALVED_EVERY_TIMEOUTS = 3
 _LEAST_HALVED = 200
+_MOST_PAUSES = 6
+_LONGEST_PAUSE_MS = 13 * HOUR_MS
+"""Gateways may upload twice a day. A longer pause was an outage."""
 _PARTICULARS = re.compile(r"'[^']*'|\d+")
 
 _REMEDIES = {
@@ -43,6 +46,8 @@ class Watch:
         self, now_ms: int, taken: int, rejections: Iterable[Rejection], lost: int, skipped: Skipped, implausible: int
     ) -> None:
         recent = self._aged(now_ms)
+        if taken and recent.heard_ms:
+            recent = self._with_pauses(recent, now_ms)
         causes, examples = Counter(recent.causes), dict(recent.examples)
         faults = Counter((rejection.reason.value, rejection.detail) for rejection in rejections)
         faults["lost", "Kafka deleted them before they were read"] = lost
@@ -80,10 +85,19 @@ class Watch:
             unheard = listed(sorted(silent)) or "its own"
             return f"{skips}, and gets none of {unheard}; {_REMEDIES['skipped']}"
         quiet_ms = recent.now_ms - (recent.heard_ms or recent.began_ms)
-        if quiet_ms >= (self._idle_ms if recent.heard_ms else min(self._idle_ms, MINUTE_MS)):
-            since = f"for over {Span(self._idle_ms)}" if recent.heard_ms else "yet"
+        patience_ms = self._idle_ms + recent.usual_pause_ms // MINUTE_MS * MINUTE_MS
+        if quiet_ms >= (patience_ms if recent.heard_ms else min(self._idle_ms, MINUTE_MS)):
+            since = f"for over {Span(patience_ms)}" if recent.heard_ms else "yet"
             return f"it has had no records {since}; check that its producers write to {listed(self._topics, 3)}"
         return None
+
+    def _with_pauses(self, recent: Recent, heard_ms: int) -> Recent:
+        """A feed that comes in uploads is silent between them. One that flows again after a pause had an outage."""
+        pause_ms = heard_ms - recent.heard_ms
+        if self._idle_ms <= pause_ms <= _LONGEST_PAUSE_MS:
+            return replace(recent, pauses_ms=(*recent.pauses_ms, pause_ms)[-_MOST_PAUSES:], resumed_ms=heard_ms)
+        is_steady = heard_ms - recent.resumed_ms >= self._idle_ms
+        return replace(recent, pauses_ms=()) if recent.pauses_ms and is_steady else recent
 
     def _aged(self, now_ms: int) -> Recent:
         """Old records weigh less, and faults are forgotten once records have come for a while without any."""

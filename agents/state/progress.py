@@ -27,6 +27,13 @@ class Recent:
     strangers: int = 0
     """Further records, of sensors that are in no group."""
     stranger: str = ""
+    pauses_ms: tuple[int, ...] = ()
+    """The last few times that records stayed away for `idle_timeout` or more, unless they have come steadily since."""
+    resumed_ms: int = 0
+
+    @property
+    def usual_pause_ms(self) -> int:
+        return max(self.pauses_ms, default=0)
 
 
 @dataclass(frozen=True)

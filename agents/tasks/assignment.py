@@ -77,7 +77,7 @@ class Assignment:
     def fence(self) -> None:
         cluster = self._cluster
         self._claims, self._placements = count_claims(cluster), read_placements(cluster)
-        used = {self._placements[name].partition for name in self._decoders}
+        used = {placement.partition for placement in self._placements.values()}
         owned = sorted(number for topic, number in self._partitions if topic == self._readings and number in used)
         self._tasks = dict(zip(owned, cluster.each(partial(Task, cluster, self._table), owned), strict=True))
         self.awaited = cluster.ends([(cluster.kafka.topic(CHANGELOG), number) for number in owned])

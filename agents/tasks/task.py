@@ -15,6 +15,7 @@ from typing import Any
 from lagrules.agents.forward.intake import Intake
 from lagrules.agents.jobs.job import Background, Decoder, Job, Snapshot
 from lagrules.agents.jobs.kinds import new_job
+from lagrules.agents.jobs.sensors.removed import cleared_alerts
 from lagrules.agents.kafka.clients import headers_of
 from lagrules.agents.kafka.cluster import Cluster
 from lagrules.agents.kafka.folding import group_and_id
@@ -47,7 +48,7 @@ class Task:
         """What each job that has been mined has under way in the background."""
 
     def open(self, config: Config, decoders: Mapping[str, Decoder], placements: Mapping[str, Placement]) -> None:
-        """Recover the partition's jobs from the restored table."""
+        """Recover the partition's jobs from the restored table, and end the alerts of those that are removed."""
         self._publisher.settle()
         stored, published = read_progress(self._cluster, [self._partition]), cache(self._published)
         table = self._table.chunks_by_job()
@@ -69,6 +70,9 @@ class Task:
                     )
                     self._mined[name] = self._intakes[name].snapshot
                     job.recall(partial(published_by, name))
+        removed = (record for name in stored.keys() - decoders.keys() for record in published_by(name, "alerts"))
+        if cleared := cleared_alerts(removed, config.kafka.format):
+            self._table.commit(self._publisher, cleared)
 
     @property
     def offset(self) -> int | None:

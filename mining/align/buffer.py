@@ -103,6 +103,10 @@ class Buffer:
     def __len__(self) -> int:
         return sum(map(len, self._blocks))
 
+    @property
+    def oldest_ms(self) -> int:
+        return min((block.first_ms for block in self._blocks), default=NEVER_MS)
+
     def count_since(self, time_ms: int) -> int:
         return sum(block.count_since(time_ms) for block in self._blocks)
 

@@ -24,16 +24,24 @@ class Filling:
         """The newest tick that each sensor has filled or left behind."""
 
     def count(
-        self, sensor: NDArray[np.int32], tick: NDArray[np.int64], position_ms: NDArray[np.int64], first_open: int
+        self,
+        sensor: NDArray[np.int32],
+        tick: NDArray[np.int64],
+        position_ms: NDArray[np.int64],
+        first_open: int,
+        oldest: int,
     ) -> None:
-        """Take the sensor and tick of each new reading, and where all sensors now are."""
+        """Take the sensor and tick of each new reading, where all sensors now are, and the oldest tick with any."""
         current = self._grid.tick_of(position_ms)
-        first = np.maximum(self._grid.tick_of(position_ms - self._group.grace_ms), first_open)
+        first = np.maximum(self._grid.tick_of(position_ms - self._group.grace_ms), max(first_open, oldest))
         self._add(sensor, tick, since=np.minimum(first, current - LEARNING_TICKS))
 
         is_full = self._count >= self._readings_per_tick(current)[self._sensor]
         # A stamp that is a moment early fills the tick after the current one. Anything later is a stray.
         is_full &= (self._tick >= first[self._sensor]) & (self._tick <= current[self._sensor] + 1)
+        if oldest >= first_open and not self._group.period:
+            # Nothing tells yet how many readings fill the very first tick.
+            is_full &= (self._tick > oldest) | (self._tick < current[self._sensor])
         owner, full = self._sensor[is_full], self._tick[is_full]
         # A sensor's full ticks are in order, so those that follow `first` without a gap equal their own rank.
         rank = np.arange(len(owner)) - np.searchsorted(owner, owner)

@@ -166,8 +166,7 @@ class Synchronizer:
             self._buffer.load_format_1(unnest("buffer", parts), place, partial(times_of_format_1, self._group))
         else:
             self._buffer.load(unnest("buffer", parts), place)
-        recent = self._placing.recall(self._open - 1 - LEARNING_TICKS)
-        self._filling.count(*recent, self._clock.position_ms, self._open)
+        self._fill(*self._placing.recall(self._open - 1 - LEARNING_TICKS))
 
     @property
     def _open_ms(self) -> int:
@@ -213,7 +212,11 @@ class Synchronizer:
             # A lane that was unknown counts as the mean of the others, as it does in a file.
             changed = np.append(changed, self._placing.held_ticks(widened))
         self._changed = changed[(changed >= self._limits.final_before) & (changed < self._open)]
-        self._filling.count(readings.sensor, tick, self._clock.position_ms, self._open)
+        self._fill(readings.sensor, tick)
+
+    def _fill(self, sensor: NDArray[np.int32], tick: NDArray[np.int64]) -> None:
+        oldest = int(self._grid.tick_of(self._buffer.oldest_ms))
+        self._filling.count(sensor, tick, self._clock.position_ms, self._open, oldest)
 
     def _events(self, first: int, last: int) -> Events:
         return self._placing.events(first, last, tuple(self._states))

@@ -18,7 +18,9 @@ from lagrules.models.spans import DAY_MS, HOUR_MS
 
 _SPAN_MS, _LEAST_PERIODS = 7 * DAY_MS, 168
 _NO_FORECAST = -1
-_AWAITED = "awaited/"
+_AWAITED, _PAGES = "awaited/", "pages/"
+_PAGE_PERIODS = 8
+"""Tallies are stored in pages, so that a tick rewrites only the last."""
 
 
 @dataclass
@@ -53,7 +55,8 @@ class Score:
         self._until: int | None = None
         self._packed_sensors = pack(self._sensors)
         self._summary: list[dict[str, Any]] | None = None
-        self._packed: bytes | None = None
+        self._pages: dict[int, bytes] = {}
+        """Those that have not changed since they were packed."""
 
     def awaited_ticks(self, state: str) -> list[int]:
         """Those whose closing may add to the score."""
@@ -71,7 +74,7 @@ class Score:
             chances[state][:, columns] = probability[self._horizon - 1], baseline[self._horizon - 1]
         self._await(outlook.tick, outlook.tick + self._horizon, chances)
         if self._since is None:
-            self._since, self._packed = outlook.tick, None
+            self._since = outlook.tick
 
     def count(self, state: str, closed: Situation | None, endings: Sequence[Ending]) -> None:
         """Take ticks that have closed for the first time, and the alerts that have ended."""
@@ -101,7 +104,8 @@ class Score:
             self._since = max(self._since, (newest // self._period - self._periods + 1) * self._period)
             for key in [key for key in self._tallies if key[1] < self._since // self._period]:
                 del self._tallies[key]
-        self._until, self._summary, self._packed = newest, None, None
+                self._pages.pop(key[1] // _PAGE_PERIODS, None)
+        self._until, self._summary = newest, None
 
     def summary(self) -> list[dict[str, Any]]:
         """A record for each target state."""
@@ -113,16 +117,18 @@ class Score:
         return self._summary
 
     def dump(self) -> dict[str, bytes]:
-        if self._packed is None:
-            rows = [
-                (state, period * self._period, *_numbers_of(tally)) for (state, period), tally in self._tallies.items()
-            ]
-            self._packed = pack((self._since, self._until, rows))
+        changed = defaultdict(list)
+        for (state, period), tally in self._tallies.items():
+            if period // _PAGE_PERIODS not in self._pages:
+                changed[period // _PAGE_PERIODS].append((state, period * self._period, *_numbers_of(tally)))
+        self._pages |= {page: pack(rows) for page, rows in changed.items()}
+        pages = {f"{_PAGES}{page}": packed for page, packed in self._pages.items()}
         awaited = {f"{_AWAITED}{made}": each.packed for made, each in self._awaited.items()}
-        return {"tallies": self._packed, "sensors": self._packed_sensors, **awaited}
+        return {"span": pack((self._since, self._until)), "sensors": self._packed_sensors, **pages, **awaited}
 
     def load(self, parts: Mapping[str, bytes]) -> None:
-        self._since, self._until, rows = unpack(parts["tallies"])
+        self._since, self._until = unpack(parts["span"])
+        rows = (row for name in parts if name.startswith(_PAGES) for row in unpack(parts[name]))
         for state, tick, cases, errors, baseline_errors, queues, false_alarms, warnings in rows:
             alerts = AlertCounts(queues, false_alarms, Counter(dict(warnings)))
             self._tallies[state, tick // self._period] = _Tally(cases, errors, baseline_errors, alerts)
@@ -140,7 +146,8 @@ class Score:
         self._awaited[made] = _Awaited(due, chances, pack((made, due, chances)))
 
     def _tally(self, state: str, tick: int) -> _Tally:
-        self._summary = self._packed = None
+        self._summary = None
+        self._pages.pop(tick // self._period // _PAGE_PERIODS, None)
         self._since = tick if self._since is None else self._since
         return self._tallies[state, tick // self._period]
 

@@ -81,6 +81,15 @@ def test_a_missing_reading_holds_its_tick_for_grace_after_its_end():
     assert line.events[15] == {"a": "slow"}
 
 
+@pytest.mark.parametrize(("keys", "closed"), [({"period": "5m"}, [[0], [0, 5]]), ({}, [[], [0, 5]])])
+def test_the_first_tick_closes_once_it_is_known_to_be_full(keys, closed):
+    line = Timeline(grace="1h", **keys)
+    for minute, wanted in zip((0, 5), closed, strict=True):
+        line.send(("a", minute, 60), ("b", minute, 60))
+        assert list(line.events) == wanted
+        line.restart()
+
+
 def test_the_very_first_readings_may_come_out_of_order():
     line = Timeline()
     line.send(("a", 5, 60), ("b", 5, 60))

@@ -117,6 +117,18 @@ def test_an_alert_ends_whatever_becomes_of_its_sensor(change):
         assert ended["status"] == ("arrived" if change == "lost state" else "cleared")
 
 
+def test_the_alerts_of_a_removed_group_end_once():
+    other = {"other": {"sensors": ["x"], "step": "5m"}}
+    with started() as site:
+        site.configure(groups={"g": GROUP} | other)
+        backlog(site, range(RUSH))
+        until_raised(site)
+        for groups in other, other, {"g": GROUP}:
+            site.configure(groups=groups)
+            site.run()
+            assert {ended["status"] for _, ended in paired(site.records("alerts", "g"))} == {"cleared"}
+
+
 def test_alerts_can_be_turned_off():
     with started(alerts=False) as site:
         backlog(site, range(RUSH))

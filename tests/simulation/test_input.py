@@ -76,6 +76,25 @@ def test_a_feed_that_stops_is_trouble():
         assert "it has had no records for over" in site.health("net").trouble
 
 
+@pytest.mark.parametrize("then", ["uploads", "flows"])
+def test_the_pauses_between_uploads_are_no_trouble_but_one_outage_is_no_excuse(then):
+    with Simulation(groups={"g": traffic.group()}) as site:
+
+        def is_troubled_after(seconds, ticks=()):
+            for tick, sensor, speed in (row for row in ROWS if row[0] in ticks):
+                site.send(f"sensors.{sensor}", {"time": traffic.stamp(tick), "speed": speed})
+            site.wait(seconds)
+            return bool(site.health("g").trouble)
+
+        site.now += 3600
+        assert is_troubled_after(3600, range(12))
+        if then == "uploads":
+            assert not any(is_troubled_after(3600, range(first, first + 12)) for first in (12, 24))
+        else:
+            assert not any(is_troubled_after(300, [tick]) for tick in range(12, 16))
+        assert is_troubled_after(900)
+
+
 @pytest.mark.parametrize("running", [True, False], ids=["under the worker", "while it is away"])
 @pytest.mark.parametrize("kept", [0, 15])
 @pytest.mark.parametrize("seed", range(3))
