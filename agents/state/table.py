@@ -38,8 +38,12 @@ class StateTable(faust.Table[str, bytes]):
         return chunks
 
     def commit(self, publisher: Publisher, records: Sequence[Record]) -> None:
-        publisher.write(record for record in records if record.topic == CHANGELOG)
+        chunks = [record for record in records if record.topic == CHANGELOG]
+        publisher.write(chunks)
         publisher.publish(record for record in records if record.topic != CHANGELOG)
+        # Faust would hold a restored chunk until the next rebalance showed it that the chunk has been deleted.
+        for key in (record.key for record in chunks if record.value is None):
+            self.data.pop(key, None)
 
     def send_changelog(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise TypeError("a write that is not fenced could harm another worker's state; use `commit`")
