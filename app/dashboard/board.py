@@ -1,18 +1,18 @@
 """What the dashboard remembers of the topics. It does no I/O: `feed` fills it, and `server` reads it."""
 
-from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
 from lagrules.agents.kafka.folding import Delta
-from lagrules.agents.monitor.health import Health
-from lagrules.dashboard import liveness, views
+from lagrules.dashboard import views
 from lagrules.dashboard.flow_board import FlowBoard
-from lagrules.dashboard.liveness import Link, Liveness, Moments, Pace
-from lagrules.dashboard.outlook import Outlook
+from lagrules.dashboard.liveness import Link
+from lagrules.dashboard.overview import Overview
+from lagrules.dashboard.present import Present
 from lagrules.dashboard.section import Section
 from lagrules.dashboard.views import Record
 from lagrules.models.config import Config
@@ -20,49 +20,40 @@ from lagrules.models.events import MISSING, Events
 from lagrules.models.groups import Group
 from lagrules.models.survey import Doubt, Survey
 
-_LOG_LENGTH = 50
+LOG_LENGTH = 50
 _LOOSE_EVENTS = 1000
+_MOST_OPEN, _OPEN_UNVIEWED_MS = 16, 300_000
 _WITHDRAWN = "Forecasts and open alerts are withdrawn until the group is live again."
 
 
-class GroupBoard(Section):
-    def __init__(self, name: str, group: Group) -> None:
-        super().__init__(name, group.timezone)
-        self.group = group
+class GroupBoard(Present):
+    def __init__(self, name: str, group: Group, ticks: int | None = None) -> None:
+        """It holds the window, or only so many `ticks`."""
+        super().__init__(name, group)
+        self._ticks = ticks or group.window_ticks
         self._code_of = {state: code for code, state in enumerate(views.configured_states(group))}
         self._events = Events.empty(group.sensors)
         self._arrived: dict[int, list[int]] = {}
-        self._pace = Pace(group)
-        self._newest_states: Mapping[str, str] = {}
         self._corrected_at: dict[int, int] = {}
         """For each corrected tick of the window, the count of changes at its last correction."""
         self._rules: dict[str, Record] = {}
-        self._rule_total = 0
-        self._misses: Sequence[Record] = ()
-        self.doubts: Sequence[Doubt] = ()
         self._survey: Record | None = None
-        self._outlook = Outlook(group)
-        self._first_expected: int | None = None
-        """The first tick that is still to come, or None while nothing that was expected stands."""
-        self._changes: deque[Record] = deque(maxlen=_LOG_LENGTH)
-        self._rejected: deque[Record] = deque(maxlen=_LOG_LENGTH)
+        self._changes: deque[Record] = deque(maxlen=LOG_LENGTH)
+        self._rejected: deque[Record] = deque(maxlen=LOG_LENGTH)
 
     def take_event(self, record: Record, published_ms: int) -> None:
         tick, states, code_of = self.group.grid.tick_at(record["time"]), record["states"], self._code_of
         for state in sorted(set(states.values()) - code_of.keys()):
             code_of[state] = len(code_of)
-        self._count += 1
+        newest = self._pace.tick
+        super().take_event(record, published_ms)
         if record.get("revision"):
             self._corrected_at[tick] = self._count
-        elif self._pace.tick is not None and tick <= self._pace.tick:
+        elif newest is not None and tick <= newest:
             # Otherwise time goes back only when a group is rebuilt, and what comes now replaces what was.
             events = self.events()
             self._events, self._history_id = events[events.ticks < tick], uuid4().hex
         self._arrived[tick] = [code_of.get(states.get(sensor), MISSING) for sensor in self.group.sensors]
-        if not record.get("revision"):
-            self._pace.note(tick, published_ms)
-        if tick == self._pace.tick:
-            self._newest_states = states
         if len(self._arrived) >= _LOOSE_EVENTS:
             self.events()
 
@@ -90,12 +81,9 @@ class GroupBoard(Section):
             tick = self.group.grid.tick_at(delta.as_of)
             self._changes.appendleft({"op": delta.op, "tick": tick, "sentence": delta.rule["sentence"]})
 
-    def take_rules(self, held: Sequence[Record], total: int, status: Record | None = None) -> None:
-        """`held` are the first of `total` rules, and `status` is of the same refresh."""
-        self._rules, self._rule_total, status = {rule["id"]: rule for rule in held}, total, status or {}
-        self._misses = status.get("nearest_misses", ())
-        self.doubts = [Doubt(*(doubt[name] for name in Doubt._fields)) for doubt in status.get("doubtful", ())]
-        self._rules_count += 1
+    def take_rules(self, held: Sequence[Record], total: int, findings: Record | None = None) -> None:
+        super().take_rules(held, total, findings)
+        self._rules = {rule["id"]: rule for rule in held}
 
     def take_survey(self, survey: Survey) -> None:
         if (view := views.survey_view(survey)) != self._survey:
@@ -114,8 +102,8 @@ class GroupBoard(Section):
         )
 
     @property
-    def rules(self) -> list[Record]:
-        return list(self._rules.values())
+    def doubts(self) -> list[Doubt]:
+        return [Doubt(*(doubt[name] for name in Doubt._fields)) for doubt in self.findings.get("doubtful", ())]
 
     def events(self) -> Events:
         """Those of the window. Asking also packs the ones that have arrived since, and drops the old."""
@@ -125,21 +113,11 @@ class GroupBoard(Section):
             ticks, codes = np.array(list(self._arrived)), np.array(list(self._arrived.values()), np.int16)
             arrived = Events(sensors, states, ticks, codes)[(codes != MISSING).any(axis=1)]
             events = Events.concat([events[~np.isin(events.ticks, ticks)], arrived])
-            events = events[np.argsort(events.ticks)].latest(self.group.window_ticks)
+            events = events[np.argsort(events.ticks)].latest(self._ticks)
             first = events.ticks[0] if events else 0
             self._corrected_at = {tick: count for tick, count in self._corrected_at.items() if tick >= first}
         self._events, self._arrived = events, {}
         return events
-
-    def review(self, link: Link, now_ms: int) -> None:
-        super().review(link, now_ms)
-        first, present = None, self._outlook.present(self._pace.tick)
-        if self.liveness.flowing and present is not None:
-            # A replay has a time of its own, which passes only as its ticks come.
-            first = present + 1 if self._pace.is_replay else max(present + 1, int(self.group.grid.tick_of(now_ms)))
-        if first != self._first_expected:
-            self._first_expected = first
-            self._count += 1
 
     def view(self, seen: str, after: int | None) -> dict[str, Any]:
         if seen == self.version:
@@ -157,29 +135,12 @@ class GroupBoard(Section):
             "health": {"silent": health.silent, "rejections": health.rejections} if health and health.owner else None,
         }
         if not self._has_rules(seen):
-            view |= views.rules_view(self.rules, self._rule_total, self._misses, group) | {"survey": self._survey}
+            misses = self.findings.get("nearest_misses", ())
+            view |= views.rules_view(self.rules, self.rule_total, misses, group) | {"survey": self._survey}
         return {"group": view}
-
-    def glance(self) -> dict[str, Any]:
-        return super().glance() | {
-            "kind": "group",
-            "sensors": len(self.group.sensors),
-            "rules": self._rule_total,
-            "alerts": len(self._outlook.open_alerts(self._first_expected)),
-            "asOf": None if self._pace.tick is None else views.time_in_words(self._pace.tick, self.group),
-            "counts": Counter(self._newest_states.values()),
-        }
 
     def outcomes(self, id: str) -> Record | None:
         return views.outcomes_views([self._rules[id]], self.events(), self.group)[id] if id in self._rules else None
-
-    @property
-    def _is_empty(self) -> bool:
-        return self._pace.tick is None
-
-    def _judge_input(self, health: Health, moments: Moments) -> Liveness:
-        fault = liveness.of_input(self.name, health, self._pace.patience_ms, self._troubled_ms, moments)
-        return fault or liveness.of_ticks(self.name, health, self._pace, self.group, moments)
 
     def _unchanged_until(self, seen: str, after: int | None) -> int | None:
         """The last tick up to which a page's events are right, or None if it needs them all."""
@@ -190,22 +151,63 @@ class GroupBoard(Section):
 
 
 class Board:
+    """Of a network's groups it holds the present, and the past only of the few that are being viewed."""
+
     def __init__(self, config: Config) -> None:
-        self.groups = {name: GroupBoard(name, group) for name, group in config.groups.items()}
+        self.groups = {
+            name: GroupBoard(name, group) for name, group in config.wholes.items() if name not in config.networks
+        }
+        """Those that are in no network, and those that are open."""
+        self.networks = {
+            name: Overview(name, network, {key: Present(key, each) for key, each in config.groups_of(name).items()})
+            for name, network in config.networks.items()
+        }
+        self.members = {name: each for network in self.networks.values() for name, each in network.groups.items()}
         self.flows = {name: FlowBoard(name, section) for name, section in config.flows.items()}
-        self.sections: dict[str, Section] = {**self.groups, **self.flows}
+        self.sections: dict[str, Section | Overview] = {**self.groups, **self.networks, **self.flows}
+        self.viewed_ms: dict[str, int] = {}
+        """The members that are open or are to be opened, with the one that was viewed last at the end."""
+        self._now_ms = 0
+
+    def jobs(self) -> Iterator[Section]:
+        """An open group comes twice."""
+        yield from (*self.groups.values(), *self.members.values(), *self.flows.values())
+
+    def of_group(self, name: str) -> list[Present]:
+        return [boards[name] for boards in (self.groups, self.members) if name in boards]
+
+    def open(self, board: GroupBoard) -> None:
+        """Take a member's past, unless it is no longer wanted."""
+        present = self.members[board.name]
+        board.take_rules(present.rules, present.rule_total, present.findings)
+        if present.health:
+            board.take_health(present.health)
+        if board.name in self.viewed_ms:
+            self.groups[board.name] = board
 
     def review(self, link: Link, now_ms: int) -> None:
-        for section in self.sections.values():
-            section.review(link, now_ms)
+        self._now_ms = now_ms
+        for name, viewed_ms in list(self.viewed_ms.items()):
+            if len(self.viewed_ms) > _MOST_OPEN or now_ms - viewed_ms > _OPEN_UNVIEWED_MS:
+                del self.viewed_ms[name]
+                self.groups.pop(name, None)
+        for member in self.members.values() if link.loaded else ():
+            member.presume_newest()
+        for job in self.jobs():
+            job.review(link, now_ms)
 
     def view(self, name: str, seen: str, after: int | None) -> dict[str, Any]:
-        """The answer for a page that shows the section `name`, or the first if there is none of that name."""
-        section = self.sections.get(name) or next(iter(self.sections.values()))
+        """The answer for a page that shows the section or member `name`, or the first section if there is none."""
+        network = next((each for each in self.networks.values() if name in each.groups), None)
+        if network:
+            self.viewed_ms.pop(name, None)
+            self.viewed_ms[name] = self._now_ms
+        section = next(iter(self.of_group(name)), None) or self.sections.get(name) or next(iter(self.sections.values()))
         state, level, alarm, _ = section.liveness
         return {
-            "sections": list(self.sections),
+            "sections": [*self.sections, *([name] if network else [])],
             "section": section.name,
+            "place": network and network.place_of(name),
             "liveness": {"state": state, "level": level, "alarm": alarm},
             "glance": [each.glance() for each in self.sections.values()],
             **section.view(seen, after),

@@ -26,7 +26,7 @@ class Outlook:
             self._as_of, self._forecasts = record["as_of"], {}
         self._forecasts[record["sensor"]] = record
 
-    def take_alert(self, record: Record) -> None:
+    def take_alert(self, record: Record, keep_ended: bool = True) -> None:
         # The survey tells of unexpected arrivals, which neither raise nor end an alert.
         if record["sensor"] not in self._row_of or record["status"] == "unexpected":
             return
@@ -39,7 +39,8 @@ class Outlook:
             "expected": {name: tick_at(time) for name, time in record["expected"].items()},
         }
         self._open.pop(alert["id"], None)
-        (self._open if is_open else self._ended)[alert["id"]] = alert
+        if is_open or keep_ended:
+            (self._open if is_open else self._ended)[alert["id"]] = alert
         oldest = next(iter(self._ended.values()), None)
         if oldest and oldest["ended"] <= self._week_before(alert["raised"]):
             del self._ended[oldest["id"]]

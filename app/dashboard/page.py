@@ -11,7 +11,8 @@ import msgspec
 _SCRIPTS = (
     *("words", "elements", "names", "colours", "address", "group"),
     *("paint", "marks", "diagram", "gestures"),
-    *("heading", "alerts", "picked", "rules", "leads", "survey", "activity", "timeline", "liveness", "main"),
+    *("heading", "alerts", "picked", "rules", "leads", "survey", "activity"),
+    *("timeline", "network", "liveness", "main"),
 )
 
 
@@ -19,7 +20,7 @@ def page(report: object = None) -> str:
     """The page that shows `report`, or else the one that asks the server."""
     library = f"/*\n{_static('vendor/d3.LICENSE')}*/\n{_static('vendor/d3.min.js')}"
     script = "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
-    style = _static("page.css") + _static("timeline.css")
+    style = _static("page.css") + _static("timeline.css") + _static("network.css")
     policy = (
         f"default-src 'none'; script-src {_digest(library)} {_digest(script)}; style-src {_digest(style)}; "
         "img-src data:; connect-src 'self'; base-uri 'none'"

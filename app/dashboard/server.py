@@ -1,4 +1,4 @@
-"""The web server: one page and two questions, all read-only."""
+"""The web server: one page and a few questions, all read-only."""
 
 from contextlib import suppress
 from ipaddress import ip_address
@@ -42,8 +42,13 @@ def application(feed: Feed, host: str, note: str = "") -> web.Application:
         with feed.lock:
             return _json(board and board.outcomes(request.query.get("rule", "")))
 
+    async def sensors(request: web.Request) -> web.Response:
+        network = feed.board.networks.get(request.query.get("section", ""))
+        return _json(network.find(request.query.get("text", "")) if network else [])
+
     app = web.Application(middlewares=[guard])
-    app.add_routes([web.get("/", index), web.get("/api/view", view), web.get("/api/outcomes", outcomes)])
+    for path, handler in {"/": index, "/api/view": view, "/api/outcomes": outcomes, "/api/sensors": sensors}.items():
+        app.router.add_get(path, handler)
     return app
 
 

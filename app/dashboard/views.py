@@ -51,15 +51,19 @@ def configured_states(settings: Settings) -> tuple[str, ...]:
     return states[::-1] if low_is_trouble else states
 
 
+def scale_view(settings: Settings) -> dict[str, Any]:
+    """What the page needs to colour states and to say times."""
+    states, places = configured_states(settings), _places(settings)
+    return {"states": states, "places": places, "step": vars(settings.grid.step), "timezone": settings.timezone}
+
+
 def events_view(events: Events, settings: Settings, after: int | None = None) -> dict[str, Any]:
     """The diagram's data: all of it, or what a page lacks that has the ticks up to `after`."""
     new = events if after is None else events[int(np.searchsorted(events.ticks, after, "right")) :]
     return {
         "sensors": events.sensors,
+        **scale_view(settings),
         "states": events.states,
-        "places": _places(settings),
-        "step": vars(settings.grid.step),
-        "timezone": settings.timezone,
         "events": {
             "whole": after is None,
             "after": after,
@@ -70,20 +74,21 @@ def events_view(events: Events, settings: Settings, after: int | None = None) ->
     }
 
 
-def rules_view(held: Sequence[Record], total: int, misses: Sequence[Record], settings: Settings) -> dict[str, Any]:
-    def shown(rules: Sequence[Record]) -> list[Record]:
-        return [{field: rule[field] for field in _RULE_FIELDS if rule.get(field) is not None} for rule in rules]
+def rule_view(rule: Record) -> Record:
+    return {field: rule[field] for field in _RULE_FIELDS if rule.get(field) is not None}
 
+
+def rules_view(held: Sequence[Record], total: int, misses: Sequence[Record], settings: Settings) -> dict[str, Any]:
     notes = [_UNSELECTED] if settings.all else []
     if len(held) < total:
         which = "support and lift" if settings.all else "score"
         notes.append(f"This page holds the {len(held):,} of {total:,} rules with the highest {which}.")
     return {
-        "rules": shown(held),
+        "rules": list(map(rule_view, held)),
         "ruleCount": total,
         "rulesNote": " ".join(notes) or None,
         "selected": not settings.all,
-        "misses": shown(misses),
+        "misses": list(map(rule_view, misses)),
     }
 
 

@@ -67,8 +67,9 @@ def _by_network(config: "Config", health: Mapping[str, "Health"], rows: Mapping[
         members = config.groups_of(name)
         state = state_of_all([rows[member]["state"] for member in members])
         yield _row(name, health_of_all([health[member] for member in members]), None) | {"state": state}
-        ailing = [rows[member] | {"score": []} for member in members if rows[member]["state"] not in ("ok", state)]
-        yield from sorted(ailing, key=lambda row: row["state"].startswith("stale"))[:_MOST_LISTED]
+        ailing = [rows[member] for member in members if rows[member]["state"] not in ("ok", state)]
+        ailing.sort(key=lambda row: row["state"].startswith("stale"))
+        yield from (row | {"score": []} for row in ailing[:_MOST_LISTED])
         if len(ailing) > _MOST_LISTED:
             note(f"{name}: {_MOST_LISTED} of the groups that need attention are listed; --every-group lists all")
 

@@ -12,13 +12,17 @@ let view = readAddress();
 /** What the server last said of all sections. */
 let overview = { sections: [], glance: [], connected: false };
 let group = new Group();
-let flows = null;
+let [flows, network] = [null, null];
 /** The rule on the diagram, with its occasions, and the tick of the one that was last visited. */
 let [marked, occasion] = [null, null];
 let printing = false;
 let addressTimer;
 
-const sectionOf = ({ section }) => (overview.sections.includes(section) ? section : (overview.sections[0] ?? section));
+/** The server says which section a name stands for. Until it has answered for this one, it is taken as it is. */
+const sectionOf = ({ section }) =>
+  overview.sections.includes(section) || (section && section !== overview.asked)
+    ? section
+    : (overview.sections[0] ?? section);
 const isCurrent = () => d3.select("#connection").classed("live");
 const themeOf = () => (Object.hasOwn(RAMPS, view.theme) ? view.theme : systemIsDark.matches ? "dark" : "light");
 
@@ -33,11 +37,13 @@ function draw() {
   document.title = [sectionOf(view), "lagrules"].filter(Boolean).join(" · ");
   keepingFocus(() => {
     showIf("#flows", flows);
+    showIf("#network", network);
     showIf("#group", group.sensors);
     showIf("#sensor", group.sensors);
-    say(showIf("#waiting", !flows && !group.sensors).select("p"), `Waiting for ${sectionOf(view) || "data"}.`);
+    say(showIf("#waiting", !flows && !network && !group.sensors).select("p"), `Waiting for ${sectionOf(view) || "data"}.`);
     drawSections();
     if (group.sensors) return drawGroup(theme);
+    if (network) return drawNetwork(network, theme, overview.connected, openSection);
     d3.select("#summary").text("");
     if (flows) drawTimeline(flows);
   });
@@ -47,7 +53,9 @@ function drawSections() {
   const [select, section] = [showIf("#section", overview.sections.length), sectionOf(view)];
   drawOptions(select, overview.sections);
   if (select.property("value") !== section) select.property("value", section);
-  drawGlance(overview.glance, section, overview.connected, openSection);
+  const place = overview.asked === section ? overview.place : null;
+  drawGlance(overview.glance, place?.network ?? section, overview.connected, openSection);
+  drawPlace(place, openSection);
 }
 
 function drawGroup(theme) {
@@ -130,8 +138,8 @@ function revealRule() {
   draw();
 }
 
-function openSection(section) {
-  writeAddress({ section, theme: view.theme }, true);
+function openSection(section, choices = {}) {
+  writeAddress({ section, ...choices, theme: view.theme }, true);
   followAddress();
 }
 
@@ -142,7 +150,7 @@ async function followAddress() {
   view = { theme: view.theme, ...readAddress() };
   occasion = null;
   if (report || sectionOf(view) === before) return group.sensors && showAddressed();
-  [group, flows, marked] = [new Group(), null, null];
+  [group, flows, network, marked] = [new Group(), null, null, null];
   draw();
   refreshNext();
 }
@@ -168,13 +176,15 @@ async function ask(path, parameters) {
 
 async function refresh() {
   const [mine, wasCurrent] = [group, isCurrent()];
-  const known = { seen: (flows ?? group).version ?? "", after: group.last ?? "" };
-  const answer = await ask("api/view", { section: view.section, ...known });
+  const known = { seen: (flows ?? network ?? group).version ?? "", after: group.last ?? "" };
+  const asked = view.section;
+  const answer = await ask("api/view", { section: asked, ...known });
   showLiveness(answer);
   if (mine !== group) return;
-  overview = { sections: answer.sections, glance: answer.glance ?? [], connected: true };
+  overview = { sections: answer.sections, glance: answer.glance ?? [], place: answer.place, asked, connected: true };
   showIf("#note", answer.note).text(answer.note);
   if (answer.flows) flows = answer.flows;
+  if (answer.network) network = answer.network;
   if (answer.group) {
     const isFirst = !mine.sensors;
     await mine.update(answer.group);
@@ -182,13 +192,20 @@ async function refresh() {
     if (isFirst) return showAddressed();
     await mark();
   }
-  if (answer.group || answer.flows || isCurrent() !== wasCurrent) draw();
+  if (answer.group || answer.flows || answer.network || isCurrent() !== wasCurrent) draw();
   else drawSections();
+}
+
+async function findSensors({ target }) {
+  const text = target.value;
+  const matches = await ask("api/sensors", { section: network.name, text }).catch(() => []);
+  if (text === target.value) drawMatches(matches, text, openSection);
 }
 
 function disconnect(error) {
   overview.connected = false;
   group.withdraw();
+  if (network) network.version = "";
   showLost(error);
   draw();
 }
@@ -213,6 +230,7 @@ addEventListener("beforeprint", () => setPrinting(true));
 addEventListener("afterprint", () => setPrinting(false));
 systemIsDark.addEventListener("change", draw);
 d3.select("#flow-search").on("input", draw);
+d3.select("#find").on("input", findSensors);
 d3.select("#section").on("change", ({ target }) => openSection(target.value));
 d3.select("#sensor").on("change", ({ target }) => choose(target.value));
 d3.select("#theme").on("click", () => {
