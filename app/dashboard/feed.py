@@ -25,6 +25,7 @@ from lagrules.agents.state.placements import read_placements
 from lagrules.api.client import Delta, RuleClient
 from lagrules.dashboard.board import LOG_LENGTH, Board, GroupBoard
 from lagrules.dashboard.liveness import Link, Outage
+from lagrules.dashboard.overview import ticks_held
 from lagrules.dashboard.present import Present
 from lagrules.dashboard.ranking import held_of
 from lagrules.dashboard.recent import group_of, last_records
@@ -44,8 +45,7 @@ log = logging.getLogger(__name__)
 _TAILS = {"events": None, "forecasts": 20_000, "alerts": 200_000, "rejected": 2000, "flow-rules": 20_000}
 # The same for a network's groups, of which the overview needs only the pace, the last tick and the open alerts.
 _MEMBERS_TAILS = {"events": 500, "alerts": 20_000}
-# What one of them is opened with. These cells are four weeks of five minutes, or a week of 30 seconds.
-_OPENED_CELLS, _OPENED_ALERTS = 5_000_000, 10_000
+_OPENED_ALERTS = 10_000
 _HEALTH_SECONDS = 2
 _ANSWER_SECONDS = 5
 _UNANSWERED_MS = 11_000
@@ -259,7 +259,7 @@ class Feed:
 
     def _past_of(self, name: str, ends: Mapping[Partition, int]) -> GroupBoard:
         group, cluster = self._config.groups[name], Cluster(self._config.kafka)
-        ticks = min(_OPENED_CELLS // len(group.sensors), group.window_ticks or _OPENED_CELLS)
+        ticks = ticks_held(group)
         board = GroupBoard(name, group, ticks)
         if not ends or not (placement := read_placements(cluster).get(name)):
             return board

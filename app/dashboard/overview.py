@@ -11,17 +11,21 @@ from lagrules.dashboard.liveness import Liveness
 from lagrules.dashboard.present import Present
 from lagrules.dashboard.views import Record
 from lagrules.models.groups import Group
-from lagrules.models.wording import counted
+from lagrules.models.spans import DAY_MS
+from lagrules.models.wording import counted, listed
 
 _MOST_ALERTS, _MOST_RULES, _MOST_MATCHES = 50, 100, 20
+_CELLS_HELD = 5_000_000
+"""For a group of the usual size, four weeks of five minutes, or one of 30 seconds."""
 _WORST_FIRST = ("lost", "warn", "", "live")
 
 
 class Overview:
-    """It keeps nothing of its own, so review its groups before asking it."""
+    """Review its groups before asking it."""
 
     def __init__(self, name: str, network: Group, groups: Mapping[str, Present]) -> None:
         self.name, self._network, self.groups = name, network, groups
+        self._stretches = {key: _stretch(each.group) for key, each in groups.items()}
 
     @property
     def liveness(self) -> Liveness:
@@ -60,7 +64,7 @@ class Overview:
             **views.scale_view(self._network),
             "version": version,
             "groups": [
-                each.glance() | {"ends": _ends(each.group), "alarm": each.liveness.alarm}
+                each.glance() | {"stretch": self._stretches[each.name], "alarm": each.liveness.alarm}
                 for each in self.groups.values()
             ],
             "nextAlerts": alerts,
@@ -78,7 +82,8 @@ class Overview:
             "of": len(names),
             "before": names[number - 1] if number else None,
             "after": names[number + 1] if names[number + 1 :] else None,
-            "ends": _ends(group),
+            "stretch": self._stretches[name],
+            "ticksHeld": None if ticks_held(group) == group.window_ticks else ticks_held(group),
             "borrowed": len(group.borrowed),
         }
 
@@ -101,6 +106,7 @@ class Overview:
                     "group": name,
                     "sensor": each.group.sensors[alert["row"]],
                     "expected": alert["expected"]["typical"],
+                    "isDue": alert["expected"]["typical"] <= (each.newest_tick or 0),
                 }
 
 
@@ -109,10 +115,12 @@ def _rules_of(board: Present) -> Iterator[Record]:
         yield {**views.rule_view(rule), "group": board.name, "score": rule.get("score") or 0}
 
 
-def _ends(group: Group) -> tuple[str, str]:
-    """The first and the last of its own sensors."""
-    first, last = (
-        next(sensor for sensor in sensors if sensor not in group.borrowed)
-        for sensors in (group.sensors, reversed(group.sensors))
-    )
-    return first, last
+def ticks_held(group: Group) -> int:
+    """By the page of one of a network's groups."""
+    most, day = _CELLS_HELD // len(group.sensors), max(DAY_MS // group.step.ms, 1)
+    return min(most // day * day or most, group.window_ticks or most)
+
+
+def _stretch(group: Group) -> str:
+    own = [sensor for sensor in group.sensors if sensor not in group.borrowed]
+    return listed(own, 1) if group.adjacency or len(own) == 1 else f"{own[0]} to {own[-1]}"

@@ -4,11 +4,14 @@ import json
 
 import pytest
 import tomli_w
+from playwright.sync_api import expect
 
 from lagrules import RuleClient
 from tests.commands import printed_by
+from tests.dashboard.browser import opened
 from tests.kafka import traffic
 from tests.kafka.harness import by_id, lagrules, wait_for
+from tests.kafka.test_dashboard import dashboard
 
 pytestmark = pytest.mark.kafka
 
@@ -46,6 +49,18 @@ def test_two_workers_mine_one_network(site):
     assert [json.loads(line)["group"] for line in status("--format", "jsonl")] == ["n-1", "n-2", "n-3"]
     with RuleClient.from_config(site.config) as client:
         assert client.status("n")["rules"] == len(client.rules("n")) == len(expected)
+
+    with dashboard(site) as (_, url), opened(url) as page:
+        expect(page.locator("#summary")).to_contain_text(f"6 sensors · 3 groups · {len(expected)} rules")
+        expect(page.locator("#best-rules tbody tr")).to_have_count(len(expected))
+        page.fill("#find", "D")
+        page.click("#matches button")
+        expect(page.locator("#place")).to_contain_text("Group 2 of 3: c to d. It also shows 2 neighbours")
+        expect(page.locator("#sensor")).to_have_value("d")
+        page.click("#place .network")
+        page.click("#best-rules tbody tr")
+        best = next(iter(expected.values()))
+        expect(page.locator("#tally")).to_contain_text(f"held {best['support']} times")
 
     lagrules("rebuild", site.config, "--group", "n", old)
     wait_for(lambda: all(len(site.events(f"n-{key}")) == 2 * TICKS for key in GROUPS), site.logs)

@@ -55,7 +55,7 @@ function drawSections() {
   if (select.property("value") !== section) select.property("value", section);
   const place = overview.asked === section ? overview.place : null;
   drawGlance(overview.glance, place?.network ?? section, overview.connected, openSection);
-  drawPlace(place, openSection);
+  drawPlace(place, group.clock, openSection);
 }
 
 function drawGroup(theme) {

@@ -26,7 +26,7 @@ function drawStretches(groups, states, colourOf, connected, open) {
     button.attr("title", each.alarm ?? words).on("click", () => open(each.name));
     say(button.select("b"), each.name);
     say(button.select(".state"), connected ? news : "Unknown").classed("ok", connected && each.ok);
-    say(button.select(".quiet"), each.ends.join(" to "));
+    say(button.select(".quiet"), each.stretch);
     say(button.select(".unseen"), words);
     button
       .select(".bar")
@@ -41,11 +41,11 @@ function drawStretches(groups, states, colourOf, connected, open) {
 
 function drawNextAlerts(network, clock, colourOf, connected, open) {
   const [list, alerts] = [d3.select("#next-alerts"), connected ? network.nextAlerts : []];
-  const fill = (item, { group, sensor, state, probability, expected }) => {
+  const fill = (item, { group, sensor, state, probability, expected, isDue }) => {
     item.select(".swatch").style("background", colourOf(state));
     say(item.select("button"), `${sensor} ${state}`).on("click", () => open(group, { sensor }));
     say(item.select(".chance"), percent(probability));
-    say(item.select(".quiet"), `Expected ${clock.brief(expected)}, in ${group}`);
+    say(item.select(".quiet"), `${isDue ? "Now due" : `Expected ${clock.brief(expected)}`}, in ${group}`);
   };
   drawList(list, alerts, ({ id }) => id, fill);
   const isLive = connected && network.groups.some((each) => each.ok);
@@ -73,11 +73,16 @@ function drawMatches(matches, text, open) {
   sayEmpty(list, text && !matches.length && "No sensor has that in its name.");
 }
 
-function drawPlace(place, open) {
+function drawPlace(place, clock, open) {
   const line = showIf("#place", place);
   if (!place) return;
-  const borrowed = place.borrowed ? `, with ${counted(place.borrowed, "neighbour")} from other groups` : "";
-  say(line.select("span"), `Group ${count(place.number)} of ${count(place.of)}: ${place.ends.join(" to ")}${borrowed}`);
+  const { number, of, stretch, borrowed, ticksHeld } = place;
+  const sentences = [
+    `Group ${count(number)} of ${count(of)}: ${stretch}.`,
+    borrowed && `It also shows ${counted(borrowed, "neighbour")} that other groups forecast.`,
+    ticksHeld && clock && `The page holds the last ${clock.length(ticksHeld)}; rules count the whole window.`,
+  ];
+  say(line.select("span"), sentences.filter(Boolean).join(" "));
   say(line.select(".network"), `All of ${place.network}`);
   for (const way of ["network", "before", "after"]) {
     showIf(`#place .${way}`, place[way]).on("click", () => open(place[way]));
