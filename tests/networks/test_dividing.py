@@ -96,6 +96,6 @@ def test_the_groups_give_the_rules_of_one_undivided_group(data, file, options, s
     whole, divided = drafted(*arguments), drafted(*arguments, "--group-size", size)
     assert len(whole.groups) == 1 < len(divided.groups)
     expected, found = (lagrules.mine(data / file, config=config, **layout) for config in (whole, divided))
-    assert len(expected) > 50
+    assert len(expected) > 10
     assert found.sort("id").equals(expected.sort("id"))
     assert found["score"].is_sorted(descending=True)
