@@ -11,7 +11,7 @@ from lagrules.api.keywords import FlowKeywords, ItemKeywords
 from lagrules.api.signatures import with_keywords
 from lagrules.files.flows.query import Data, FlowSearch, query_of
 from lagrules.mining.flows.itemsets import Body
-from lagrules.mining.flows.lists import from_lists
+from lagrules.mining.flows.numbering import from_lists
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.flows import FlowQuery
 from lagrules.notes import log

@@ -3,11 +3,9 @@
 import numpy as np
 import polars as pl
 
+from lagrules.mining.flows.numbering import JOINING_SPACE, from_lines
 from lagrules.mining.flows.sets import Baskets, Ints, Items, Names, Sets
 from lagrules.models.flows import ITEMS
-
-_Vocabularies = dict[str, pl.Series]
-"""The distinct values under each prefix of a name, such as `dst_port=`. Items are numbered through them in order."""
 
 
 def categories() -> pl.Categorical:
@@ -34,39 +32,33 @@ def coded(cells: pl.Series, first: int = 0) -> tuple[Items, pl.Series]:
 
 def to_baskets(values: pl.DataFrame, counts: Ints) -> Baskets:
     """Rows of `item_values` as sets of items such as `dst_port=53`."""
-    values = pl.DataFrame([column for column in values if column.count()])
-    sizes, items, vocabularies = _split(values) if ITEMS in values.columns else _one_a_field(values, len(counts))
-    words, prefixes = pl.concat([pl.Series(dtype=pl.String), *vocabularies.values()]), list(vocabularies)
-    ends = np.cumsum([len(vocabulary) for vocabulary in vocabularies.values()])
+    values, counts = pl.DataFrame([column for column in values if column.count()]), counts.astype(np.int64)
+    return from_lines(_as_lines(values), counts) if ITEMS in values.columns else _one_a_field(values, counts)
+
+
+def _one_a_field(values: pl.DataFrame, counts: Ints) -> Baskets:
+    """Items are numbered through the distinct values of one field after another."""
+    table, offsets = np.empty((len(counts), values.width), np.int32), np.zeros(len(counts) + 1, np.int64)
+    words, fields, ends = pl.Series(dtype=pl.String), values.columns, []
+    for index, column in enumerate(values):
+        codes, distinct = coded(column, len(words))
+        table[:, index] = codes
+        offsets[1:] += codes >= 0
+        ends.append(len(words.append(distinct)))
 
     def names(items: Ints) -> Names:
-        fields = ends.searchsorted(items, "right")
-        return [prefixes[field] + word for field, word in zip(fields, words[items].to_list(), strict=True)]
+        places = np.searchsorted(ends, items, "right")
+        return [f"{fields[place]}={word}" for place, word in zip(places, words[items].to_list(), strict=True)]
 
-    offsets = np.zeros(len(counts) + 1, np.int64)
-    sizes.cumsum(dtype=np.int64, out=offsets[1:])
-    return Baskets(Sets(offsets, items, counts.astype(np.int64)), len(words), names)
-
-
-def _one_a_field(values: pl.DataFrame, rows: int) -> tuple[Items, Items, _Vocabularies]:
-    """How many items each row has, those items, and what they stand for."""
-    table, sizes = np.empty((rows, values.width), np.int32), np.zeros(rows, np.int32)
-    vocabularies: _Vocabularies = {}
-    for index, column in enumerate(values):
-        codes, vocabularies[f"{column.name}="] = coded(column, sum(map(len, vocabularies.values())))
-        table[:, index] = codes
-        sizes += codes >= 0
-    return sizes, table.ravel() if sizes.sum() == table.size else table[table >= 0], vocabularies
+    offsets.cumsum(out=offsets)
+    items = table.ravel() if offsets[-1] == table.size else table[table >= 0]
+    return Baskets(Sets(offsets, items, counts), len(words), names)
 
 
-def _split(values: pl.DataFrame) -> tuple[Items, Items, _Vocabularies]:
-    """The same where one field has any number of ready-made items, which may repeat those of the others."""
-    others = [f"{field}=" + pl.nth(i).cast(pl.String) for i, field in enumerate(values.columns) if field != ITEMS]
-    # Splitting at a plain space is several times as fast as extracting what is not one.
-    text = values[ITEMS].str.replace_all(r"\s{2,}|[^\S ]", " ")
-    lists = text.replace("", None).str.split(" ").fill_null([])
-    if others:
-        lists = values.select(pl.concat_list(lists, *others).list.drop_nulls()).to_series()
-    sizes = lists.list.len().to_numpy()
-    items, vocabulary = coded(lists.filter(sizes > 0).explode())
-    return sizes, items, {"": vocabulary}
+def _as_lines(values: pl.DataFrame) -> pl.Series:
+    """Ready-made items, followed by those of other fields, which they may repeat."""
+    if values.width == 1:
+        return values[ITEMS]
+    others = (f"{column.name}=" + column.cast(pl.String) for column in values.drop(ITEMS))
+    words = (column.str.replace_all(r"\s", JOINING_SPACE) for column in others)
+    return pl.select(pl.concat_str(values[ITEMS], *words, separator=" ", ignore_nulls=True)).to_series()

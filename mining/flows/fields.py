@@ -75,7 +75,7 @@ def item_values(
         if field in PORTS and (numbers := cells.cast(pl.UInt16, strict=False)).count() == cells.count():
             cells = numbers
         is_standard = cells.dtype == pl.UInt16 or (field not in PORTS and not rolled_up and _are_plain(field, cells))
-        if is_standard and dtype == pl.String:
+        if is_standard and pl.String in (dtype, cells.dtype):
             return cells.cast(dtype)
         codes, distinct = coded(cells)
         text = distinct if is_standard else _standard(field, distinct, options, decimal_comma)
