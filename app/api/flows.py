@@ -56,8 +56,8 @@ def frequent_itemsets(
     first = transactions[0] if isinstance(transactions, list | tuple) and transactions else transactions
     if isinstance(first, str | os.PathLike | pl.DataFrame | pl.LazyFrame) or hasattr(first, "columns"):
         search = FlowSearch(transactions, query, with_times=False)
-        _warn(search)
         baskets = next((interval.baskets for interval in search.intervals()), None) or from_lists([])
+        _warn(search)
     elif options:
         raise ConfigError(f"{min(options)} applies to paths and frames, not to lists of items")
     elif isinstance(transactions, Iterable) and not isinstance(transactions, Mapping):

@@ -17,6 +17,8 @@ class Export:
     """It is recognised by all the names in any one of these."""
     flows_have: Mapping[str, str] = field(default_factory=dict)
     """Patterns for the values of some columns. A record with another value there is no flow."""
+    connection: str | None = None
+    """The name that is the same in all records of one connection, where it may be logged twice. See `Doubles`."""
     instants: bool = False
     """A flow without an end or a duration took no time."""
     day_first: tuple[str, ...] = ()
@@ -120,6 +122,7 @@ EXPORTS = (
         },
         marks=("timestamp event_type",),
         flows_have={"event_type": "flow|netflow"},
+        connection="flow_id",
     ),
     Export(
         "AWS VPC",

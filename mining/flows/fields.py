@@ -92,36 +92,45 @@ def item_values(
     return pl.DataFrame([values[field].alias(name) for name, field in layout.items])
 
 
-def byte_counts(frame: pl.DataFrame, layout: FlowLayout, decimal_comma: bool = False) -> Ints | None:
-    """Each flow's bytes in both directions, if the layout has any. What is no plausible size counts as none."""
-    sizes = [_sizes(layout.cells(frame, field), decimal_comma) for field in BYTE_FIELDS if field in layout.fields]
-    return np.sum(sizes, axis=0) if sizes else None
+def byte_counts(frame: pl.DataFrame, layout: FlowLayout, decimal_comma: bool = False) -> tuple[Ints | None, int]:
+    """Each flow's bytes in both directions, if the layout has any, and how many are no size, and so count as none."""
+    columns = [layout.cells(frame, field) for field in BYTE_FIELDS if field in layout.fields]
+    if not columns:
+        return None, 0
+    sizes = np.array([_sizes(cells, decimal_comma) for cells in columns])
+    unread = (sizes < 0) | (sizes >= _MAX_BYTES)
+    return np.where(unread, 0, sizes).sum(axis=0), int(unread.sum())
 
 
 def _sizes(cells: pl.Series, decimal_comma: bool) -> Ints:
     """
-    >>> _sizes(pl.Series(["40", " 1.2 M", "25,727", "80.0", "1.5E+03", "-", "-7", None]), False).tolist()
-    [40, 1200000, 25727, 80, 1500, 0, 0, 0]
+    >>> _sizes(pl.Series(["40", " 1.2 M", "25,727", "80.0", "1.5E+03", "-", "many", None]), False).tolist()
+    [40, 1200000, 25727, 80, 1500, 0, -1, 0]
     """
     if cells.dtype.is_nested():
-        return np.zeros(len(cells), np.int64)
+        return np.full(len(cells), -1)
     cells = cells if cells.dtype.is_numeric() else cells.cast(pl.String)
     numbers = cells.cast(pl.Int64, strict=False)
     if cells.dtype == pl.String and numbers.count() < cells.count():
         odd = (numbers.is_null() & cells.is_not_null()).arg_true()
         codes, distinct = coded(cells[odd])
         numbers = numbers.scatter(odd, _written_sizes(distinct, decimal_comma)[codes])
-    sizes = numbers.fill_null(0).to_numpy()
-    return np.where((sizes > 0) & (sizes < _MAX_BYTES), sizes, 0)
+    return numbers.fill_null(0).to_numpy()
+
+
+def without_thousands(text: pl.Series, decimal_comma: bool) -> pl.Series:
+    """Whole numbers without the marks that a spreadsheet puts between their thousands."""
+    mark = r"[.\s']" if decimal_comma else r"[,\s']"
+    grouped = text.str.contains(rf"^\d{{1,3}}({mark}\d{{3}})+([.,]0+)?$").fill_null(False)
+    return text.str.replace_all(mark, "").zip_with(grouped, text) if grouped.any() else text
 
 
 def _written_sizes(text: pl.Series, decimal_comma: bool) -> pl.Series:
     """Sizes as spreadsheets write them, and as nfdump shortens them."""
-    text, mark = _trimmed(text), "[. ']" if decimal_comma else "[, ']"
-    text = text.str.replace_all(mark, "").zip_with(text.str.contains(rf"^\d{{1,3}}({mark}\d{{3}})+([.,]0+)?$"), text)
+    text = without_thousands(_trimmed(text), decimal_comma)
     scale = text.str.extract("([KMGT]?)$").replace_strict(_SCALES)
     number = text.str.strip_chars_end("KMGT ").str.replace(",", ".").cast(pl.Float64, strict=False)
-    return (number * scale).round().cast(pl.Int64, strict=False)
+    return (number * scale).round().cast(pl.Int64, strict=False).fill_null(-1).set(text.str.contains(_NO_VALUE), 0)
 
 
 def _are_plain(field: str, cells: pl.Series) -> bool:
@@ -145,7 +154,7 @@ def _standard(field: str, text: pl.Series, options: FlowOptions, decimal_comma: 
     # pandas writes port 53 as 53.0 or 53,0 once the column has a gap.
     text = text.str.replace(r"^(\d+)(\.0+|,0)$", "$1").set(text.str.contains(_NO_VALUE), None)
     if field == "proto":
-        return text.str.to_uppercase().replace(_PROTOCOLS)
+        return text.str.strip_suffix(".").str.to_uppercase().replace(_PROTOCOLS)
     prefixes = options.ipv4_prefix, options.ipv6_prefix
     if prefixes == (None, None) or field in PORTS:
         return text

@@ -12,10 +12,11 @@ import polars as pl
 from lagrules.mining.flows.layouts import field_called
 
 SURPRISING = 3
-_ENOUGH_FINDINGS = 10
-"""Up to so many, findings that are no surprise are listed too."""
+_RUNNERS_UP, _RUNNERS_UP_ALONE = 3, 10
+"""So many findings that neither surprise nor always hold come last, and so many if there are no others."""
 _ALWAYS_SHARE, _ALWAYS_INTERVALS, _MOST_ALWAYS = 0.8, 3, 20
-_ALWAYS_CANDIDATES = 500
+_CANDIDATES = 500
+"""So many itemsets may be compared, each with each."""
 _OPPOSITES = {"src_ip": "dst_ip", "dst_ip": "src_ip", "src_port": "dst_port", "dst_port": "src_port"}
 
 
@@ -51,9 +52,12 @@ class _Itemset(NamedTuple):
         fields = {item.partition("=")[0] for item in self.mirrored & other.items}
         return bool(fields & {"src_ip", "dst_ip"} and fields & {"src_port", "dst_port"})
 
+    def says_more_of(self, other: "_Itemset") -> bool:
+        """Whether it has the items of `other`, and three quarters of its flows."""
+        return other.within(self) and 4 * self.flows >= 3 * other.flows
+
     def explains(self, other: "_Itemset") -> bool:
-        """Whether it is a surprise that says more of three quarters of the flows of `other`."""
-        return self.surprise >= SURPRISING and other.within(self) and 4 * self.flows >= 3 * other.flows
+        return self.surprise >= SURPRISING and self.says_more_of(other)
 
 
 class _Sightings:
@@ -84,6 +88,9 @@ def findings(rules: pl.DataFrame) -> pl.DataFrame:
     intervals = rules["place"].n_unique()
     best = rules.filter(pl.col("itemset").is_first_distinct())
     if intervals <= 1:
+        # Rules of a network tell of the same flows in many ways. Baskets have no direction, and are all listed.
+        if len(best) <= _CANDIDATES and (best["items"] != best["mirrored"]).any():
+            best = rules[[each.row for each in _fullest(_itemsets(best))]]
         return best.with_columns(seen=1, intervals=1, always=False)
 
     places = rules.group_by("itemset", maintain_order=True).agg(pl.col("place").unique())["place"]
@@ -92,22 +99,26 @@ def findings(rules: pl.DataFrame) -> pl.DataFrame:
     chosen = _without_repeats(peak for peak in peaks if peak.surprise >= SURPRISING)
 
     often = max(_ALWAYS_INTERVALS, _ALWAYS_SHARE * intervals)
+    typical = _itemsets(_typical(rules.filter(~pl.col("itemset").is_in(_keys(rules, chosen)))))
     always: list[_Itemset] = []
-    for typical in _itemsets(_typical(rules.filter(~pl.col("itemset").is_in(_keys(rules, chosen))))):
-        if len(always) < _MOST_ALWAYS and not any(map(typical.resembles, always)) and sightings.count(typical) >= often:
-            always.append(typical)
+    for each in _fullest([each for each in typical if sightings.count(each) >= often]):
+        if len(always) < _MOST_ALWAYS and not any(map(each.resembles, always)):
+            always.append(each)
 
-    for peak in peaks:
-        if len(chosen) >= _ENOUGH_FINDINGS:
-            break
-        said = any(peak.repeats(other) or peak.resembles(other) for other in chosen + always)
-        if not said and sightings.count(peak) < often:
-            chosen.append(peak)
     listed = chosen + always
+    enough = len(listed) + _RUNNERS_UP if listed else _RUNNERS_UP_ALONE
+    # Flows beyond those that its two sides would share by chance: little, for a host that speaks TCP as most do.
+    leverage = pl.col("count") * (1 - 1 / pl.col("lift"))
+    for peak in _itemsets(best.sort(pl.col("surprise").fill_null(0), leverage, descending=True, maintain_order=True)):
+        if len(listed) >= enough:
+            break
+        said = any(peak.repeats(other) or peak.resembles(other) for other in listed)
+        if not said and sightings.count(peak) < often:
+            listed.append(peak)
     return _with_replies(rules[[each.row for each in listed]], listed, peaks).with_columns(
         seen=pl.Series(map(sightings.count, listed), dtype=pl.Int64),
         intervals=intervals,
-        always=pl.Series([False] * len(chosen) + [True] * len(always)),
+        always=pl.Series([each in always for each in listed], dtype=pl.Boolean),
     )
 
 
@@ -133,6 +144,15 @@ def _with_replies(rules: pl.DataFrame, listed: list[_Itemset], others: list[_Ite
         by_interval[other.interval].append(other)
     answered = [any(other.answers(each) for other in by_interval[each.interval] if other != each) for each in listed]
     return rules.with_columns(pl.col("both_ways") | pl.Series(answered, dtype=pl.Boolean))
+
+
+def _fullest(itemsets: list[_Itemset]) -> list[_Itemset]:
+    """Those of which no other says more."""
+    return [
+        each
+        for each in itemsets
+        if not any(len(other.items) > len(each.items) and other.says_more_of(each) for other in itemsets)
+    ]
 
 
 def _without_repeats(itemsets: Iterable[_Itemset]) -> list[_Itemset]:
@@ -181,7 +201,7 @@ def _typical(rules: pl.DataFrame) -> pl.DataFrame:
     middle = pl.col("count").quantile(0.5, "higher").over("itemset")
     rules = rules.with_columns(listed=pl.col("place").n_unique().over("itemset")).filter(pl.col("count") == middle)
     rules = rules.filter(pl.col("itemset").is_first_distinct()).sort("listed", descending=True, maintain_order=True)
-    return rules.head(_ALWAYS_CANDIDATES).sort("count", descending=True, maintain_order=True)
+    return rules.head(_CANDIDATES).sort("count", descending=True, maintain_order=True)
 
 
 def _itemsets(rules: pl.DataFrame) -> list[_Itemset]:

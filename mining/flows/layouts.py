@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lagrules.mining.flows.exports import COMMON, EXPORTS, LAST_RESORTS, UPTIME_NAMES, Export
 from lagrules.models.flows import BYTE_FIELDS, DURATION_UNITS_MS, FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowOptions
 
+_REMEMBERED_CONNECTIONS = 1000
 _ENDINGS = ("end", *DURATION_UNITS_MS)
 _UPTIME_FIELDS = ("uptime", "export_s", "export_ns")
 
@@ -27,6 +28,8 @@ class FlowLayout:
     """Columns, and the pattern of the value that a flow has there."""
     uptimes: bool
     """Whether numbers in `start` and `end` may be the exporter's uptime."""
+    connection: str | None
+    """The column of `Export.connection`."""
 
     @cached_property
     def fields(self) -> dict[str, tuple[str, ...]]:
@@ -35,7 +38,8 @@ class FlowLayout:
     @property
     def needed(self) -> list[str]:
         columns = [column for group in self.fields.values() for column in group]
-        return list(dict.fromkeys(columns + [column for column, _ in self.conditions]))
+        columns += [column for column, _ in self.conditions]
+        return list(dict.fromkeys([*columns, self.connection] if self.connection else columns))
 
     @property
     def endings(self) -> list[str]:
@@ -57,8 +61,37 @@ class FlowLayout:
         """Which rows are flows, where the export has other records among them."""
         flows = np.ones(len(frame), np.bool_)
         for column, pattern in self.conditions:
-            flows &= frame[column].cast(pl.String).str.contains(rf"(?i)^\s*({pattern})\s*$").fill_null(True).to_numpy()
+            flows &= _says(frame[column], pattern).fill_null(True).to_numpy()
         return flows
+
+
+class Doubles:
+    """Suricata may log a connection as a `flow` event, and then again as a `netflow` event for each direction."""
+
+    def __init__(self) -> None:
+        self._logged = pl.Series(dtype=pl.String)
+
+    def among(self, tables: Sequence[tuple[FlowLayout, pl.DataFrame]]) -> list[NDArray[np.bool_]]:
+        """Which rows repeat a `flow` event that is in these tables, or came shortly before them."""
+        self._logged = self._logged.tail(_REMEMBERED_CONNECTIONS).rechunk()
+        for layout, frame in tables:
+            self._logged.append(_connections(layout, frame, "flow").drop_nulls())
+        doubles = [np.zeros(len(frame), np.bool_) for _, frame in tables]
+        for (layout, frame), own in zip(tables, doubles if len(self._logged) else [], strict=False):
+            own[_connections(layout, frame, "netflow").is_in(self._logged.implode()).arg_true().to_numpy()] = True
+        return doubles
+
+
+def _connections(layout: FlowLayout, frame: pl.DataFrame, event: str) -> pl.Series:
+    """The connection of each row that is such an event, or else null."""
+    if not layout.connection:
+        return pl.Series(dtype=pl.String)
+    ((events, _),) = layout.conditions
+    return frame[layout.connection].cast(pl.String).set(~_says(frame[events], event).fill_null(False), None)
+
+
+def _says(cells: pl.Series, pattern: str) -> pl.Series:
+    return cells.cast(pl.String).str.normalize("NFKC").str.contains(rf"(?i)^\s*({pattern})\.?\s*$")
 
 
 def locate(columns: Sequence[str], options: FlowOptions, named: Mapping[str, str]) -> FlowLayout:
@@ -91,7 +124,14 @@ def locate(columns: Sequence[str], options: FlowOptions, named: Mapping[str, str
         needed.update([field for field in reversed(FLOW_FIELDS) if field in found][:1])
     conditions = tuple((by_key[_key(name)], value) for name, value in export.flows_have.items() if _key(name) in by_key)
     kept = tuple((field, group) for field, group in found.items() if field in needed)
-    return FlowLayout(export, kept, tuple(items.items()), conditions, uptimes)
+    return FlowLayout(
+        export,
+        kept,
+        tuple(items.items()),
+        conditions,
+        uptimes,
+        by_key.get(_key(export.connection)) if export.connection else None,
+    )
 
 
 def field_called(name: str) -> str:

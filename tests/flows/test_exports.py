@@ -194,6 +194,47 @@ def test_the_hour_that_repeats_is_told_apart_by_the_order_of_flows(ending):
         assert feeds.folded(site.records("flow-rules", "net")) == expected
 
 
+def test_a_connection_that_suricata_logs_in_both_ways_counts_once(expected):
+    events = [("flow", "netflow", "netflow"), ("flow",), ("netflow",)]
+    records = [
+        feeds.suricata(flow, event) | {"flow_id": 2**50 + number}
+        for number, flow in enumerate(FLOWS)
+        for event in events[number % 3]
+    ]
+    frame = pl.json_normalize(records, infer_schema_length=None)
+    assert rules_of(list(frame.iter_slices(101)), **OPTIONS) == expected
+    with Simulation(now=START_SECONDS + 3600, fetch_sizes=(1, 90), flows={"net": OPTIONS | {"topic": "eve"}}) as site:
+        for record in records:
+            site.send("eve", record)
+        site.wait(3 * 3600)
+        assert feeds.folded(site.records("flow-rules", "net")) == expected
+
+
+def test_keywords_as_people_type_them(expected):
+    typed = [{"event_type": "flow."}, {"event_type": "\uff46low"}, {"proto": f"{FLOWS[2].proto.title()}."}]
+    records = [feeds.suricata(flow) | slip for flow, slip in zip(FLOWS, typed + [{}] * len(FLOWS), strict=False)]
+    assert feeds.mined(pl.json_normalize(records), **OPTIONS) == expected
+
+
+@pytest.mark.parametrize(
+    ("columns", "note"),
+    [
+        ({"items": ["tea Milk", "milk"]}, "'Milk' and 'milk' as two items"),
+        ({"items": ["tea.", "tea"]}, "'tea.' and 'tea' as two items"),
+        ({"proto": [6, 6, 6], "bytes": ["lots", "-", "-7"]}, "Took 2 sizes that cannot be read"),
+        ({"Timestamp": ["17/7/2017 3:30"], "Flow Duration": [1], "Label": ["x"], "Protocol": [6]}, "12 hours early"),
+    ],
+)
+def test_what_a_file_leaves_in_doubt_gets_a_note(columns, note):
+    with pytest.warns(UserWarning, match=note):
+        mine_flows(pl.DataFrame(columns))
+
+
+def test_a_field_beside_ready_made_items_keeps_its_spaces():
+    found = frequent_itemsets(pl.DataFrame({"items": ["a\u2003b"], "app": ["web mail"]}), items=["items", "app"])
+    assert found["itemset"].to_list() == [["a", "app=web mail", "b"]]
+
+
 def test_flows_past_the_room_there_is_are_refused():
     with patch.object(reading, "_WORKING_ROOM", 10**12), pytest.raises(LimitError, match="choose fewer items"):
         mine_flows(TIDY)

@@ -108,6 +108,7 @@ def test_surprise_and_bytes_agree_with_brute_force(seed):
         ({"bytes": "unknown"}, None),
     ],
 )
+@pytest.mark.filterwarnings("ignore:Took 1 size")
 def test_bytes_as_exports_have_them(columns, size):
     flows = pl.DataFrame([{"start": 0, "end": 1, "dst_port": 53, "proto": "UDP"} | columns])
     assert set(mine_flows(flows, items=["dst_port", "proto"], min_flows=1)["bytes"]) == {size}
@@ -136,3 +137,13 @@ def test_the_past_is_bounded_and_keeps_what_was_seen_last():
     assert sizes[-1] == sizes[8]
     assert {rule["surprise"] for rule in flows.records[2:] if rule["antecedent"] == ["A"]} <= {0, None}
     assert max(rule["surprise"] for rule in flows.records[-4:]) >= SURPRISING
+
+
+def test_what_neither_surprises_nor_always_holds_comes_last_and_is_brief():
+    found = findings(mine_flows(office(0, [(20, 400, "10.0.0.3", "203.0.113.9")]), window=300))
+    surprising, always = found["surprise"].fill_null(0) >= SURPRISING, found["always"]
+    kinds = [
+        "surprise" if first else "always" if second else "other"
+        for first, second in zip(surprising, always, strict=True)
+    ]
+    assert kinds == ["surprise"] + ["always"] * always.sum() + ["other"] * 3

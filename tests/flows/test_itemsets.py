@@ -1,5 +1,6 @@
 import gzip
 import random
+from itertools import pairwise
 from unittest.mock import patch
 
 import numpy as np
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 
 from lagrules import InputError, frequent_itemsets
 from lagrules.mining.flows import itemsets
+from lagrules.mining.flows.numbering import from_lines
 from lagrules.models.errors import LimitError
 from tests.flows import naive
 
@@ -109,3 +111,12 @@ def test_an_explosion_names_the_option():
 )
 def test_fimi_totals_are_those_of_pyfim(data, name, min_support, maximal, expected):
     assert len(frequent_itemsets(data / "fimi" / f"{name}.dat", min_support, maximal)) == expected
+
+
+@given(st.lists(st.none() | st.text("aaaaaab!é \t", max_size=60), min_size=1, max_size=20))
+def test_the_words_of_lines_are_numbered_by_their_text(lines):
+    baskets = from_lines(pl.Series(lines, dtype=pl.String), np.ones(len(lines), np.int64))
+    names, (offsets, items, _) = baskets.names(np.arange(baskets.width)), baskets.records
+    assert len(set(names)) == len(names)
+    words = [[names[item] for item in items[low:high]] for low, high in pairwise(offsets)]
+    assert words == [(line or "").split() for line in lines]

@@ -100,6 +100,6 @@ def _lines(path: str) -> Iterator[tuple[pl.Series, int]]:
     with opened(path) as stream:
         text, first_row = as_utf8(stream), 1
         for block in text_blocks(path, text.read(_HEAD_BYTES).removeprefix(BOM_UTF8), text, quoted=False):
-            lines = pl.Series([block.decode().removesuffix("\n")]).str.split("\n")[0].str.strip_chars()
-            yield lines, first_row
+            lines = pl.Series([block.decode().removesuffix("\n")]).str.split("\n")[0]
+            yield (lines if block.isascii() else lines.str.normalize("NFKC")).str.strip_chars(), first_row
             first_row += len(lines)

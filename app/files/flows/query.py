@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from lagrules.files.flows.reading import FlowReader, check_held
@@ -13,11 +14,13 @@ from lagrules.mining.flows.intervals import FOREVER, Interval, Tally
 from lagrules.mining.flows.times import read_times
 from lagrules.models.config import Config
 from lagrules.models.errors import ConfigError, InputError
-from lagrules.models.flows import FlowOptions, FlowQuery
+from lagrules.models.flows import ITEMS, FlowOptions, FlowQuery
 from lagrules.models.wording import counted
 
 Data: TypeAlias = "Source | Sequence[Source]"
 
+_CHECKED_ITEMS = 20_000
+"""Naming more would take longer than mining them."""
 _LONGEST_LISTABLE = 10
 """A rule with n items in its consequent stands for some 3^n others, which soon passes every limit."""
 
@@ -67,6 +70,7 @@ class FlowSearch:
             raise ConfigError(f"from ({query.from_}) is after to ({query.to})")
         self.tally, self._history = Tally(query, from_ms, to_ms), History(query, query.itemsets)
         self._read = self._counted = 0
+        self._look_alikes: list[str] = []
         for flows in self._reader.read(data if isinstance(data, list | tuple) else [data]):
             if not self._reader.timed and (query.window or query.max_span or bounds):
                 raise InputError("the records have no times, so window, max_span, from and to cannot apply")
@@ -81,7 +85,13 @@ class FlowSearch:
                 advance(len(flows))
 
     def intervals(self) -> Iterator[Interval]:
-        return self.tally.intervals(self.tally.take())
+        taken = self.tally.take()
+        unchecked = _CHECKED_ITEMS if ITEMS in taken.rows.columns else 0
+        for interval in self.tally.intervals(taken):
+            if not self._look_alikes and 0 < interval.baskets.width <= unchecked:
+                unchecked -= interval.baskets.width
+                self._look_alikes = _look_alikes(interval.baskets.names(np.arange(interval.baskets.width)))
+            yield interval
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """One or more frames, in order of time."""
@@ -90,8 +100,8 @@ class FlowSearch:
 
     @property
     def faults(self) -> list[str]:
-        """What the reader left out or could not find."""
-        return self._reader.notes
+        """What was left out, could not be found, or may be a slip."""
+        return self._reader.notes + self._look_alikes
 
     @property
     def notes(self) -> list[str]:
@@ -123,6 +133,15 @@ class FlowSearch:
             if 2 * totals["small_flows"] < self._counted:
                 notes.append(f"{share} flows chain into one interval; to see when rules hold, try --window 5m.")
         return notes
+
+
+def _look_alikes(items: list[str]) -> list[str]:
+    """A note, if two ready-made items may be one that was typed in two ways."""
+    spellings: dict[str, str] = {}
+    for item in items:
+        if (first := spellings.setdefault(item.casefold().removesuffix("."), item)) != item:
+            return [f"Counted {first!r} and {item!r} as two items; if they are one, write them alike."]
+    return []
 
 
 def _bound(name: str, value: Any, query: FlowQuery) -> _Bound:

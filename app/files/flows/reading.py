@@ -16,7 +16,7 @@ from lagrules.files.limits import check_size
 from lagrules.files.tables import FRAME, STANDARD_INPUT, Source, Table, read_batches
 from lagrules.mining.flows.baskets import categories
 from lagrules.mining.flows.fields import Flows, byte_counts, item_values
-from lagrules.mining.flows.layouts import FlowLayout, locate
+from lagrules.mining.flows.layouts import Doubles, FlowLayout, locate
 from lagrules.mining.flows.sets import Ints
 from lagrules.models.errors import InputError
 from lagrules.models.flows import BYTE_FIELDS, FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowQuery
@@ -37,7 +37,8 @@ class FlowReader:
         self._notes: list[str] = []
         self._left_out = LeftOut()
         self._timer = Timer(query, self._left_out, self._notes)
-        self._others = 0
+        self._others = self._unread_sizes = 0
+        self._doubles = Doubles()
         self._kinds: dict[str, str] = {}
         self._text = categories()
 
@@ -49,7 +50,12 @@ class FlowReader:
     def notes(self) -> list[str]:
         what = "that is not a flow" if self._others == 1 else "that are not flows"
         others = [f"Left out {counted(self._others, 'record')} {what}."] if self._others else []
-        return [*dict.fromkeys(self._notes), *others, *self._left_out.notes]
+        sizes = (
+            [f"Took {counted(self._unread_sizes, 'size')} that cannot be read as 0 bytes."]
+            if self._unread_sizes
+            else []
+        )
+        return [*dict.fromkeys(self._notes), *self._timer.doubts, *sizes, *others, *self._left_out.notes]
 
     def read(self, sources: Sequence[Source]) -> Iterator[Flows]:
         for source in sources:
@@ -73,7 +79,8 @@ class FlowReader:
         for table, layout in self._tables(source, name):
             self._notes += table.notes
             rows, summary_row = _flow_rows(table, summary_row)
-            holds_flow = layout.holds_flow(table.frame)[rows]
+            (doubles,) = self._doubles.among([(layout, table.frame)])
+            holds_flow = (layout.holds_flow(table.frame) & ~doubles)[rows]
             rows, self._others = rows[holds_flow], self._others + int((~holds_flow).sum())
             if len(rows) or not len(holds_flow):
                 self._check(layout, table)
@@ -85,7 +92,8 @@ class FlowReader:
             values = item_values(frame, layout, self._query, self._text, commas)
             if self._with_exporters and "exporter" in layout.fields:
                 values = values.with_columns(exporter=layout.cells(frame, "exporter").cast(pl.String))
-            flows = replace(_untimed(values), bytes=byte_counts(frame, layout, commas))
+            sizes, unread = byte_counts(frame, layout, commas)
+            flows, self._unread_sizes = replace(_untimed(values), bytes=sizes), self._unread_sizes + unread
             if "start" not in layout.fields:
                 yield flows, False
             elif len(flows := self._timer.timed(flows, frame, layout, commas, _Rows(table, rows).where)):

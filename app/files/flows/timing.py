@@ -15,7 +15,7 @@ from lagrules.files.dates import NO_TIME, TimeColumn, settle_order
 from lagrules.files.orders import Order
 from lagrules.mining.align.times import clocks_go_back
 from lagrules.mining.flows import times
-from lagrules.mining.flows.fields import Flows
+from lagrules.mining.flows.fields import Flows, without_thousands
 from lagrules.mining.flows.folds import last_ends, unfolded
 from lagrules.mining.flows.intervals import MAX_WINDOWS_A_FLOW, extents, too_long
 from lagrules.mining.flows.layouts import FlowLayout
@@ -27,6 +27,8 @@ from lagrules.models.wording import counted
 Where = Callable[[int], str]
 
 _DECIMAL_COMMA = r"^\s*(-?[0-9:]+),([0-9]+)\s*$"
+_WHOLE_CLOCK = r"(?i)[ap]m|[ T](0?0|1[3-9]|2\d):|^[^:]*$"
+"""A time that is not that of a 12-hour clock without AM or PM."""
 _YEAR_MS = 365 * DAY_MS
 _EXAMPLES = 3
 _BACKWARDS = "that ends before it starts", "that end before they start"
@@ -63,7 +65,17 @@ class Timer:
         self._now_ms = round(time.time() * 1000)
         self._order: Order | None = None
         self._recent = False
+        self._lacks_afternoon: bool | None = None
         self._last_ends_ms: list[int] = []
+
+    @property
+    def doubts(self) -> list[str]:
+        if not self._lacks_afternoon:
+            return []
+        return [
+            "No time has AM or PM, or an hour past 12. Some versions of CICFlowMeter write the afternoon so; if this "
+            "one did, its flows are dated 12 hours early."
+        ]
 
     def timed(self, flows: Flows, frame: pl.DataFrame, layout: FlowLayout, commas: bool, where: Where) -> Flows:
         """`flows` with the times in the rows of `frame`. A time that cannot be read is an error."""
@@ -72,6 +84,8 @@ class Timer:
         undated = (read.start.is_null() | read.end.is_null()).to_numpy()
         if undated.any():
             self._check_unread(frame, layout, read, where)
+        if layout.export.day_first and self._lacks_afternoon is not False:
+            self._lacks_afternoon = not layout.cells(frame, "start").cast(pl.String).str.contains(_WHOLE_CLOCK).any()
         if read.uptimes:
             first = layout.fields["start"][0]
             self._notes.append(
@@ -106,9 +120,7 @@ class Timer:
         for field in ("start", *layout.endings):
             for cells in (frame[column] for column in layout.fields[field] if frame[column].dtype == pl.String):
                 if DURATION_UNITS_MS.get(field, 1000) < 1000:  # Counts of such small units are whole, and long.
-                    mark = "[.\\s']" if commas else "[,\\s']"
-                    grouped = cells.str.contains(rf"^\d{{1,3}}({mark}\d{{3}})+$").fill_null(False)
-                    cells = cells.str.replace_all(mark, "").zip_with(grouped, cells) if grouped.any() else cells
+                    cells = without_thousands(cells, commas)
                 if commas and (field in DURATION_UNITS_MS or not self._query.time_format):
                     cells = cells.str.replace(_DECIMAL_COMMA, "$1.$2")
                 yield cells
