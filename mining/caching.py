@@ -11,7 +11,7 @@ from typing import Any
 
 from numba.core import caching
 from numba.core.dispatcher import Dispatcher
-from numba.core.runtime import rtsys
+from numba.core.runtime.nrt import rtsys
 
 
 class _Given(caching.UserProvidedCacheLocator):

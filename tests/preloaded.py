@@ -12,8 +12,6 @@ for name in "lagrules.agents.worker", "lagrules.api.rules", "lagrules.cli.comman
     import_module(name)
 import_module("tests.turns").compile_each_kernel_once()
 import_module("tests.contract").check_all_that_is_published()
-# Numba sets up its tables of types and functions before it loads the first kernel.
-import_module("numba.core.registry").cpu_target.target_context.refresh()
 gc.freeze()
 
 # A fork has only the thread that made it, and would wait for ever for the others of a pool.

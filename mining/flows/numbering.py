@@ -145,10 +145,10 @@ def _number_items(
                     at += 1
                 if at == line_ends[row]:
                     break
-                size = step = np.int64(_before_space(words[np.uint64(at)]))
-                while step == 8:
-                    step = np.int64(_before_space(words[np.uint64(at + size)]))
-                    size += step
+                size = part = np.int64(_before_space(words[np.uint64(at)]))
+                while part == 8:
+                    part = np.int64(_before_space(words[np.uint64(at + size)]))
+                    size += part
             else:
                 kind = np.int64(octets[np.uint64(at)])
                 # Finding the next item is what takes the time, so a short string's size is not looked up.

@@ -11,9 +11,11 @@ import sys
 import threading
 from importlib import import_module
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from numba.core.cpu import CPUContext
 
 import lagrules.mining
 from lagrules.mining.bits import count_both
@@ -55,6 +57,12 @@ def run_checked():
     return results(), {key for key in kernels() if getattr(import_module(key[0]), key[1]).signatures}
 
 
+def run_cached():
+    """The results, from a process in which Numba never got ready to compile. A missing symbol would abort it."""
+    with patch.object(CPUContext, "load_additional_registries", side_effect=AssertionError("a kernel was not cached")):
+        return results(), kernels()
+
+
 def in_a_process(run, **settings):
     environment = {**os.environ, **settings, "PYTHONPATH": os.pathsep.join(sys.path)}
     # Hashes wrap around on purpose, and Numba cannot cache some code that it has not optimised.
@@ -69,6 +77,11 @@ def in_a_process(run, **settings):
 
 def test_every_kernel_runs_as_plain_python():
     assert in_a_process(run_plain, NUMBA_DISABLE_JIT="1") == results()
+
+
+def test_every_kernel_loads_without_the_compiler():
+    cached = results()
+    assert in_a_process(run_cached) == cached
 
 
 @pytest.mark.long
