@@ -1,4 +1,4 @@
-# A trial of the whole system on simulated traffic. docs/deployment.md says what production needs besides.
+# A trial of the whole system on simulated traffic. docs/operations.md says what production needs besides.
 x-lagrules: &lagrules
   build:
     context: .

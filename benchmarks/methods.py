@@ -1,7 +1,7 @@
 """The evaluation of Lee, Wang and Chen's paper, for all three methods, and a stream of a million ticks.
 
 As in the paper, epsilon is a tenth of min_support and max_lag is 10. `--plots docs` runs the whole sweeps, not
-only their ends, and draws the figures of docs/methods.md; it needs `pip install matplotlib`.
+only their ends, and draws the figures of docs/benchmarks.md; it needs `pip install matplotlib`.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""The examples in docstrings and in the manual run, and its links lead somewhere."""
+"""The examples in docstrings and in the manual run, its links lead somewhere, and it lists every key."""
 
 import doctest
 import os
@@ -8,10 +8,13 @@ import sys
 from importlib import import_module
 from pathlib import Path
 from pkgutil import walk_packages
+from typing import get_args
 
 import pytest
 
 import lagrules
+from lagrules.models.config import Config
+from lagrules.models.options import Options
 from tests.examples import Reader, blocks_of
 
 ROOT = Path(__file__).parents[1]
@@ -81,7 +84,7 @@ def test_docstrings():
     assert not sum(result.failed for result in results)
 
 
-@pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+@pytest.mark.parametrize("page", [*PAGES.values(), ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         path = page.parent / target if target else page
@@ -89,3 +92,35 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+def keys_of(annotation):
+    """The keys of the options in a type, and of those within them."""
+    if isinstance(annotation, type) and issubclass(annotation, Options):
+        for name, field in annotation.model_fields.items():
+            yield name
+            yield from keys_of(field.annotation)
+    for argument in get_args(annotation):
+        yield from keys_of(argument)
+
+
+def keys_listed(section):
+    """Those in the first column of the tables under the section's heading."""
+    page = PAGES["configuration.md"].read_text("utf-8")
+    text = page.partition(f"\n## {section.replace('_', ' ').capitalize()}\n")[2].partition("\n## ")[0]
+    cells = " ".join(re.findall(r"^\| (`.*?) \|", text, re.MULTILINE))
+    return set(re.findall(r"[a-z][a-z\d_]*", cells))
+
+
+@pytest.mark.parametrize("section", Config.model_fields)
+def test_every_key_is_on_one_page(section):
+    assert keys_listed(section) == set(keys_of(Config.model_fields[section].annotation))
+
+
+def test_the_code_names_only_pages_that_exist():
+    folders = ("agents", "app", "benchmarks", "deploy", "mining", "models")
+    files = [ROOT / "docker-compose.yml", *(path for folder in folders for path in (ROOT / folder).rglob("*.*"))]
+    texts = [path.read_text("utf-8") for path in files if path.suffix in (".py", ".toml", ".yaml", ".yml")]
+    named = set(re.findall(r"docs/(\w+\.md)", "\n".join(texts)))
+    assert named
+    assert named <= PAGES.keys()

@@ -1,4 +1,4 @@
-# kubectl apply -k deploy/kubernetes, once the secret of secret.yaml exists. docs/deployment.md has the steps.
+# kubectl apply -k deploy/kubernetes, once the secret of secret.yaml exists. docs/operations.md has the steps.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

@@ -1,4 +1,4 @@
-"""Arrival rules, which are the default selection of all three methods. docs/selection.md gives the method.
+"""Arrival rules, which are the default selection of all three methods. docs/statistics.md has the method.
 
 - The definitions: `changes` says when a sensor is clear and when it arrives, and `counting` counts any given rule.
 - What is tried: `scope`. What a method must know of it: `tallies`, by the `slots` of the day.

@@ -1,4 +1,4 @@
-"""The model of one target state: its log-odds at each horizon, as a sum of terms. docs/forecasts.md lists them.
+"""The model of one target state: its log-odds at each horizon, as a sum of terms. docs/statistics.md lists them.
 
 It is fitted in two steps. Least squares gives each sensor its own weights, for how far its level will drift. A logistic
 regression over all sensors then weighs that drift beside the shared terms. It sees each drift as fitted on other parts

@@ -14,7 +14,7 @@ from lagrules.mining.selection.precursors import delays_of, signals_of
 
 # Two standard deviations on top of an item's price. Less lets idle items ride along; more loses real conjunctions.
 _EARNING_MARGIN = 4.0
-# What docs/selection.md promises: independent sensors give any rule 1 time in 100, and 3 rules in 100 may be chance.
+# What docs/statistics.md promises: independent sensors give any rule 1 time in 100, and 3 rules in 100 may be chance.
 _FALSE_ALARM_RATE, _FALSE_DISCOVERY_RATE = 0.01, 0.03
 # The levels tried. A step changes the chance by about an eighth, and the last is beyond any number of trials.
 _LEVELS = np.arange(0, 100, 0.25)

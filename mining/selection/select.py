@@ -1,4 +1,4 @@
-"""From a window of events to the state rules worth reading. docs/selection.md gives the method."""
+"""From a window of events to the state rules worth reading. docs/statistics.md gives the method."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress

@@ -1,4 +1,4 @@
-"""The survey of a road: bottlenecks, doubtful sensors and unexpected arrivals. docs/survey.md gives the method.
+"""The survey of a road: bottlenecks, doubtful sensors and unexpected arrivals. docs/statistics.md has the tests.
 
 - What the rest builds on: `jams` says which readings are in a queue, `road` which sensors are neighbours, `queues`
   where each queue began and how far it spread, and `days` what other days were like.
