@@ -114,7 +114,9 @@ def keys_listed(section):
 
 @pytest.mark.parametrize("section", Config.model_fields)
 def test_every_key_is_on_one_page(section):
-    assert keys_listed(section) == set(keys_of(Config.model_fields[section].annotation))
+    keys = set(keys_of(Config.model_fields[section].annotation))
+    as_for_groups = keys_listed("groups") if section == "networks" else set()
+    assert keys_listed(section) | as_for_groups == keys
 
 
 def test_the_code_names_only_pages_that_exist():
