@@ -108,24 +108,19 @@ class Topic:
 class Forecasts:
     """For each tick, the sensors whose forecasts have come, and when the last one did."""
 
-    def __init__(self, config):
-        self._topic, self.keys, self.last_at = Topic(config, "forecasts"), {}, {}
+    def __init__(self, config, sensors):
+        self._topic, self._sensors, self.keys, self.last_at = Topic(config, "forecasts"), sensors, {}, {}
         self._topic.follow()
 
-    def listen(self, until):
-        while (left := until - time.time()) > 0:
+    def listen(self, until, awaited=None):
+        while (left := until - time.time()) > 0 and not self.is_whole(awaited):
             for message in self._topic.poll(min(left, 0.05)):
                 as_of = _AS_OF.search(message.value())[1].decode()
                 self.keys.setdefault(as_of, Counter())[message.key()] += 1
                 self.last_at[as_of] = time.time()
 
-    def await_all(self, as_of, sensors, site, seconds=PATIENCE_SECONDS):
-        deadline = time.time() + seconds
-        while len(self.keys.get(as_of, ())) < sensors and time.time() < deadline:
-            self.listen(time.time() + 0.2)
-            if not any(worker.process.poll() is None for worker in site.workers):
-                sys.exit(site.logs())
-        return len(self.keys.get(as_of, ())) == sensors
+    def is_whole(self, as_of):
+        return len(self.keys.get(as_of, ())) == self._sensors
 
 
 class Run:
@@ -134,7 +129,7 @@ class Run:
         self.config = configure(site, sensors, step, days)
         self.group = next(iter(self.config.groups.values()))
         end = int(time.time()) // step * step
-        self.history, self.live = range(end - round(days * 86_400 / step) * step, end, step), range(0)
+        self.history, self.live = range(end - round(days * 86_400 / step) * step, end, step), range(end, end)
 
     def label(self, second):
         return self.group.grid.label(second // self.step)
@@ -146,25 +141,31 @@ class Run:
             list(pool.map(give, (names[1::2], names[2::2])))
 
     def load(self):
-        """Until the workers have mined the history, and forecast from its end."""
-        self.forecasts = Forecasts(self.config)
-        self.workers = [self.site.start(), self.site.start()]
-        if not self.forecasts.await_all(self.label(self.history[-1]), self.sensors, self.site):
-            sys.exit(f"The history was never mined.\n{self.site.logs()}")
-        self.events = Topic(self.config, "events")
+        """Until the workers have mined the history, and given a whole tick's forecasts. The sensors report meanwhile."""
+        self.forecasts, self._sender = Forecasts(self.config, self.sensors), Sender(self.config.kafka)
+        self.workers, deadline = [self.site.start(), self.site.start()], time.time() + PATIENCE_SECONDS
+        while not any(map(self.forecasts.is_whole, self.forecasts.keys)):
+            if time.time() > deadline or any(worker.process.poll() is not None for worker in self.workers):
+                sys.exit(f"The history was never mined.\n{self.site.logs()}")
+            self.forecasts.listen(time.time() + 0.5)
+            while self.live.stop + PERIOD_SECONDS <= time.time():
+                self._report()
+        self.events, self.first_checked = Topic(self.config, "events"), self.live.stop // self.step * self.step
 
-    def play(self, ticks):
-        """Gives the end of each tick, when its last readings have just been sent. The ticks before have none."""
-        first = (int(time.time()) + 1) // self.step * self.step
-        self.live = range(first, first + ticks * self.step, PERIOD_SECONDS)
-        sender, names, field = Sender(self.config.kafka), names_of(range(self.sensors)), self.group.measures[0]
-        for second in self.live:
-            self.forecasts.listen(until=second + PERIOD_SECONDS)
-            for name, speed in zip(names, speeds(range(self.sensors), [second])[0].tolist(), strict=True):
-                sender.send(self.group.topic_of(name), name, f'{{"time":{second},"{field}":{speed}}}')
-            sender.flush()
-            if (second + PERIOD_SECONDS) % self.step == 0:
-                yield second + PERIOD_SECONDS
+    def next_tick(self):
+        """Keep to the clock until a tick's last readings have been sent, and give the time of its end."""
+        while True:
+            self.forecasts.listen(until=self.live.stop + PERIOD_SECONDS)
+            self._report()
+            if self.live.stop % self.step == 0:
+                return self.live.stop
+
+    def _report(self):
+        second, group, numbers = self.live.stop, self.group, range(self.sensors)
+        for name, speed in zip(names_of(numbers), speeds(numbers, [second])[0].tolist(), strict=True):
+            self._sender.send(group.topic_of(name), name, f'{{"time":{second},"{group.measures[0]}":{speed}}}')
+        self._sender.flush()
+        self.live = range(self.live.start, second + PERIOD_SECONDS, PERIOD_SECONDS)
 
     def delay(self, end):
         """From the end of a tick, when the sending of its last readings began, to its last forecast."""
@@ -172,12 +173,12 @@ class Run:
         keys = self.forecasts.keys.get(as_of, {})
         if max(keys.values(), default=1) > 1:
             sys.exit(f"A forecast of {as_of} came twice.")
-        if len(keys) < self.sensors:
+        if not self.forecasts.is_whole(as_of):
             return f"{self.sensors - len(keys):,} sensors went on to the next"
         return self.forecasts.last_at[as_of] - end
 
     def await_rules(self):
-        deadline = time.time() + PATIENCE_SECONDS
+        deadline = time.time() + PATIENCE_SECONDS / 6
         while {health.as_of for health in read_health(self.config).values()} != {self.label(self.live[-1])}:
             if time.time() > deadline:
                 sys.exit(f"The last rules never came.\n{self.site.logs()}")
@@ -189,10 +190,11 @@ class Run:
         for event in (json.loads(message.value()) for message in self.events.so_far()):
             firsts[event["group"], event["time"]] += "revision" not in event
             states[event["group"], event["time"]] = event["states"]
-        means = speeds(range(self.sensors), self.live).reshape(-1, self.step // PERIOD_SECONDS, self.sensors).mean(1)
+        seconds, each = range(self.first_checked, self.live.stop, PERIOD_SECONDS), self.step // PERIOD_SECONDS
+        means = speeds(range(self.sensors), seconds).reshape(-1, each, self.sensors).mean(axis=1)
         # Of a mean that lies on a cut, the last bit decides.
         sides = [np.array(LABELS)[np.digitize(means + slack, CUTS)] for slack in (-1e-6, 1e-6)]
-        for row, second in enumerate(self.live[:: self.step // PERIOD_SECONDS]):
+        for row, second in enumerate(seconds[::each]):
             for name, group in self.config.groups.items():
                 key, sent = (name, self.label(second)), [side[row, numbers_of(group.sensors)] for side in sides]
                 got = np.array([states.get(key, {}).get(sensor, "") for sensor in group.sensors])
@@ -200,7 +202,7 @@ class Run:
                     sys.exit(f"The event of {key} came {firsts[key]} times, or not with the states that were sent.")
         if rejected := self.site.read("rejected"):
             sys.exit(f"{len(rejected):,} readings were rejected.")
-        return len(firsts)
+        return len(means) * len(self.config.groups)
 
     def check_rules(self, name):
         sensors, path = self.config.groups[name].sensors, self.site.directory / f"{name}.parquet"
@@ -233,8 +235,8 @@ def measure(run, ticks):
     yield "Mining the history and fitting, s", timed(run.load)
     (victim, survivor), ends = run.workers, []
     yield "CPU of both workers for that, s", cpu_seconds(run.workers)
-    for end in run.play(2 * ticks):
-        ends.append(end)
+    for _ in range(2 * ticks):
+        ends.append(run.next_tick())
         if len(ends) == 1:
             cpu_before = cpu_seconds(run.workers)
         if len(ends) == ticks + 1:
@@ -242,7 +244,7 @@ def measure(run, ticks):
             peaks, held = [peak_mb(worker.process.pid) for worker in run.workers], held_mb(run.workers)
             victim.kill()
             killed_at, owners = time.time(), {name: health.owner for name, health in read_health(run.config).items()}
-    run.forecasts.await_all(run.label(run.live[-1]), run.sensors, run.site, seconds=120)
+    run.forecasts.listen(until=time.time() + 120, awaited=run.label(run.live[-1]))
     for number, end in enumerate(ends, 1):
         yield f"Tick {number}{', with the kill' * (number == ticks + 1)}: to its last forecast, s", run.delay(end)
     whole = [end + delay for end in ends[ticks:] if isinstance(delay := run.delay(end), float)]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from lagrules.models.errors import InputError
 from lagrules.models.events import MISSING, Events
-from lagrules.models.packing import compress, decompress, in_planes, of_planes
+from lagrules.models.packing import compress, decompress, in_planes, is_zlib, of_planes, pack, unpack
 from lagrules.models.runs import merged
 
 _LEAST_RUN_CELLS = 2048
@@ -22,12 +22,25 @@ _PREFIX = "events/"
 class _Run:
     """Once a long run has been stored, its part is all that is kept of it, and each reader unpacks that."""
 
-    def __init__(self, events: Events, part: bytes | None = None) -> None:
-        self.first, self.last, self._size = int(events.ticks[0]), int(events.ticks[-1]), len(events)
-        self.states = events.states
-        self._ticks = None if self.last - self.first < len(events) else events.ticks
-        self._part = part
-        self._events = None if part and _is_long(events) else _by_sensor(events)
+    def __init__(self, ticks: NDArray[np.int64], states: tuple[str, ...], events: Events | None, part: bytes = b"") -> None:
+        self.first, self.last, self._size = int(ticks[0]), int(ticks[-1]), len(ticks)
+        self._ticks = None if self.last - self.first < len(ticks) else ticks
+        self.states, self._events, self._part = states, events, part
+
+    @classmethod
+    def of(cls, events: Events) -> Self:
+        """Each sensor's readings lie together in memory, as they are stored, and as they are counted."""
+        values = None if events.values is None else np.asfortranarray(events.values)
+        return cls(events.ticks, events.states, replace(events, codes=np.asfortranarray(events.codes), values=values))
+
+    @classmethod
+    def load(cls, part: bytes) -> Self:
+        """A new owner has thousands of runs, and needs only the newest before it can forecast."""
+        if is_zlib(part):  # Format 1.
+            sensors, states, steps, codes = decompress(part)
+            return cls.of(Events(sensors, states, np.cumsum(steps), codes.T.copy()))
+        states, steps = decompress(unpack(part)[0])
+        return cls(np.cumsum(steps), states, None, part)
 
     def __len__(self) -> int:
         return self._size
@@ -38,33 +51,25 @@ class _Run:
 
     @property
     def events(self) -> Events:
-        return self._events or _unpacked(self.part)
+        if events := self._events:
+            return events
+        sensors, codes, *values = decompress(unpack(self._part)[1])
+        events = Events(sensors, self.states, self.ticks, codes.T, of_planes(*values).T if values else None)
+        self._keep_if_short(events)
+        return events
 
     @property
     def part(self) -> bytes:
-        if self._part is None:
+        if not self._part:
             events = self.events
-            steps = np.diff(events.ticks, prepend=0)
-            values = () if events.values is None else in_planes(events.values.T)
-            self._part = compress((events.sensors, events.states, steps, events.codes.T, *values))
-            if _is_long(events):
-                self._events = None
+            head = events.states, np.diff(events.ticks, prepend=0)
+            body = events.sensors, events.codes.T, *(() if events.values is None else in_planes(events.values.T))
+            self._part = pack((compress(head), compress(body)))
+            self._keep_if_short(events)
         return self._part
 
-
-def _by_sensor(events: Events) -> Events:
-    """With each sensor's readings together in memory, as they are stored, and as they are counted."""
-    values = None if events.values is None else np.asfortranarray(events.values)
-    return replace(events, codes=np.asfortranarray(events.codes), values=values)
-
-
-def _is_long(events: Events) -> bool:
-    return events.codes.size >= _PACKED_CELLS and len(events) >= _PACKED_TICKS
-
-
-def _unpacked(part: bytes) -> Events:
-    sensors, states, steps, codes, *values = decompress(part)
-    return Events(sensors, states, np.cumsum(steps), codes.T, of_planes(*values).T if values else None)
+    def _keep_if_short(self, events: Events) -> None:
+        self._events = events if events.codes.size < _PACKED_CELLS or len(events) < _PACKED_TICKS else None
 
 
 @dataclass(frozen=True)
@@ -133,7 +138,7 @@ class Backlog:
         return {f"{_PREFIX}{run.first}": run.part for run in self.runs}
 
     def loaded(self, parts: Mapping[str, bytes]) -> Self:
-        runs = [_Run(_unpacked(part), part) for name, part in parts.items() if name.startswith(_PREFIX)]
+        runs = [_Run.load(part) for name, part in parts.items() if name.startswith(_PREFIX)]
         return type(self)(self.sensors, tuple(sorted(runs, key=lambda run: run.first)))
 
     def _of(self, runs: Sequence[_Run], sensors: int) -> Self:
@@ -143,7 +148,7 @@ class Backlog:
     def _joined_run(self, runs: Sequence[_Run]) -> _Run:
         # Joining drops the ticks that only sensors since removed had. If that is all of them, any run will do.
         events = self._join([run.events for run in runs])
-        return _Run(events) if events else runs[-1]
+        return _Run.of(events) if events else runs[-1]
 
     def _join(self, parts: Sequence[Events]) -> Events:
         sensors = self.sensors or tuple(dict.fromkeys(sensor for part in parts for sensor in part.sensors))
@@ -154,4 +159,4 @@ class Backlog:
 
 def _runs_of(events: Events) -> list[_Run]:
     size = max(_MOST_RUN_CELLS // len(events.sensors), 1)
-    return [_Run(events[start : start + size]) for start in range(0, len(events), size)]
+    return [_Run.of(events[start : start + size]) for start in range(0, len(events), size)]

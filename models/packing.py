@@ -10,7 +10,6 @@ from cramjam import zstd
 from numpy.typing import NDArray
 
 _ARRAY = 1
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _DECIMAL_SCALES = 1, 10, 100
 _NAN = np.iinfo(np.int16).min
 _SAMPLED_NUMBERS = 64
@@ -31,8 +30,12 @@ def compress(value: object) -> bytes:
 
 
 def decompress(part: bytes) -> Any:
-    """Format 1 has zlib."""
-    return unpack(bytes(zstd.decompress(part)) if part.startswith(_ZSTD_MAGIC) else zlib.decompress(part))
+    return unpack(zlib.decompress(part) if is_zlib(part) else bytes(zstd.decompress(part)))
+
+
+def is_zlib(part: bytes) -> bool:
+    """Whether format 1 compressed it."""
+    return part.startswith(b"\x78")
 
 
 def in_planes(numbers: NDArray[np.floating]) -> tuple[object, ...]:

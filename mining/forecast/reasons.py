@@ -5,6 +5,7 @@ The model is a sum, so the effect of an input is the sum as it is, less the sum 
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -89,16 +90,20 @@ def explain(
 
 
 def _effects(model: StateModel, inputs: Inputs, places: Indices, of_state: Floats) -> _Effects:
-    whole = model.log_odds(inputs, places)
+    at_rest = [
+        inputs.without_trend(of_state),
+        inputs.without_leaders(slice(None)),
+        inputs.without_clock(),
+        inputs.without_group(),
+        inputs.without_rules(),
+        *(inputs.without_leaders(slice(rank, rank + 1)) for rank in range(LEADERS)),
+    ]
+    log_odds = np.moveaxis(model.log_odds(_side_by_side([inputs, *at_rest]), places), -1, 0)
+    effects = log_odds[0] - log_odds[1:]
+    return _Effects._make([*effects[:-LEADERS], effects[-LEADERS:]])
 
-    def effect(at_rest: Inputs) -> Floats:
-        return np.asarray(whole - model.log_odds(at_rest, places))[..., 0]
 
-    return _Effects(
-        trend=effect(inputs.without_trend(of_state)),
-        leaders=effect(inputs.without_leaders(slice(None))),
-        clock=effect(inputs.without_clock()),
-        others=effect(inputs.without_group()),
-        rules=effect(inputs.without_rules()),
-        each_leader=np.stack([effect(inputs.without_leaders(slice(rank, rank + 1))) for rank in range(LEADERS)]),
-    )
+def _side_by_side(variants: Sequence[Inputs]) -> Inputs:
+    """Inputs of one event each, as if they were of several events. One large sum is far quicker than many small ones."""
+    names = [name for name, value in vars(variants[0]).items() if isinstance(value, np.ndarray)]
+    return replace(variants[0], **{name: np.concatenate([vars(each)[name] for each in variants], -1) for name in names})

@@ -35,12 +35,12 @@ class Watch:
         """Take corrections, and then ticks that close for the first time. Returns the alerts that these end."""
         self.history.correct(corrected)
         newest = int(events.ticks[-1]) if events else self.history.last_tick
-        ended = []
+        ended: list[Notice] = []
         if newest is not None:
-            # A correction can still show an arrival to an alert that stands.
-            earlier = self.history.latest(self.within + 2 * self._group.settle + 1)
-            for state in sorted(self.score.states | self._alerts.keys()):
-                ended += self._judge(state, earlier, events, newest)
+            if states := sorted(self.score.states | self._alerts.keys()):
+                # A correction can still show an arrival to an alert that stands.
+                earlier = self.history.latest(self.within + 2 * self._group.settle + 1)
+                ended = [notice for state in states for notice in self._judge(state, earlier, events, newest)]
             self.score.advance(newest)
         self.history.add(events)
         return ended
