@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from lagrules.models.invalidation import Invalidates, Stored
 from lagrules.models.options import Options
 from lagrules.models.selection import SelectionOptions
-from lagrules.models.spans import ROW, PositiveSpan, Span
+from lagrules.models.spans import MINUTE_MS, ROW, PositiveSpan, Span
 from lagrules.models.states import StateOptions
 from lagrules.models.thresholds import Thresholds
 
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 MAX_SENSORS = 5000
 LENGTHS = "max_lag", "settle", "time_bound"
 """Numbers of ticks that may be given as lengths of time, which are rounded up."""
+# Detectors report far more often than a queue reaches the next one, and their readings flicker while it passes.
+_LEAST_LENGTHS_MS = {"max_lag": 15 * MINUTE_MS, "settle": 5 * MINUTE_MS}
+_LEAST_DETECTOR_STEP_MS, _MOST_DEFAULT_TICKS = 10_000, 30
 
 
 class TimeOptions(Options):
@@ -73,6 +76,18 @@ class Settings(SelectionOptions, Thresholds, StateOptions, TimeOptions):
     def is_poor(self, quality: "NDArray[np.float64]") -> "NDArray[np.bool_]":
         """Which readings count as missing. One without a quality, NaN, does not."""
         return quality <= 0 if self.min_quality is None else quality < self.min_quality
+
+    def model_post_init(self, context: Any) -> None:
+        """Lengthen the defaults for a short step. `all` and the lossy summaries grow with `max_lag`, and keep theirs.
+
+        >>> [(each.max_lag, each.settle) for each in (Settings(step="30s"), Settings(step="1m"), Settings(step="5m"))]
+        [(30, 10), (15, 5), (10, 3)]
+        """
+        if self.step and self.step.unit == "ms" and self.step.ms >= _LEAST_DETECTOR_STEP_MS:
+            kept = {"max_lag"} if self.all or self.method != "exact" else set()
+            for name in _LEAST_LENGTHS_MS.keys() - self.model_fields_set - kept:
+                ticks = min(-(-_LEAST_LENGTHS_MS[name] // self.step.ms), _MOST_DEFAULT_TICKS)
+                vars(self)[name] = max(getattr(self, name), ticks)
 
     @model_validator(mode="before")
     @classmethod

@@ -44,7 +44,7 @@ class Thresholds(Options):
         3, ge=1, le=32, description="The most that an episode may span: ticks, or like 15m."
     )
     max_lag: Annotated[int, Invalidates(Stored.LOSSY_SUMMARY)] = Field(
-        10, ge=1, le=1000, description="The longest lag: ticks, or like 50m."
+        10, ge=1, le=1000, description="The longest lag: ticks, or like 50m. A short step gets up to 15m."
     )
     max_precursor_items: _ItemCap = Field(None, ge=1, description="The most items in a precursor.")
     max_successor_items: _ItemCap = Field(None, ge=1, description="The most items in a successor.")

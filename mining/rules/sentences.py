@@ -150,11 +150,19 @@ class Wording:
 
 
 def lags_in_words(shortest: int, typical: int, longest: int, grid: Grid) -> tuple[str, str]:
-    """A range of ticks, such as "10 to 40 minutes", and ", typically 20" unless it is a single lag."""
+    """A range of ticks, such as "10 to 40 minutes", and ", typically 20" unless it is a single lag.
+
+    >>> from lagrules.models.spans import Span
+    >>> lags_in_words(6, 9, 12, Grid(Span(30_000)))
+    ('3 to 6 minutes', ', typically 4.5')
+    """
     size, unit = grid.describe(1).removesuffix("s").split()
-    first, lag, last = (int(size) * ticks for ticks in (shortest, typical, longest))
+    lags = [int(size) * ticks for ticks in (shortest, typical, longest)]
+    first, lag, last = map(str, lags)
+    if unit == "second" and int(size) >= 10 and lags[-1] >= 120:
+        unit, (first, lag, last) = "minute", (f"{round(seconds / 60, 1):g}" for seconds in lags)
     if first == last:
-        return f"{last} {unit}{'s' * (last != 1)}", ""
+        return f"{last} {unit}{'s' * (last != '1')}", ""
     return f"{first} to {last} {unit}s", f", typically {lag}"
 
 
