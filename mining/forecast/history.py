@@ -6,13 +6,14 @@ stored with it, or else fits them at its first refresh.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from threading import Lock
 from typing import NamedTuple
 from zlib import crc32
 
 from lagrules.mining.backlog import Backlog
 from lagrules.mining.forecast.firing import Rule
 from lagrules.mining.forecast.forecaster import Forecaster, history_ticks, recent_ticks
-from lagrules.mining.forecast.weights import packed_weights, unpacked_weights
+from lagrules.mining.forecast.weights import loaded_weights, stored_weights
 from lagrules.models.events import Events
 from lagrules.models.packing import pack, unpack
 from lagrules.models.settings import Settings
@@ -23,6 +24,8 @@ _STALE_SHARE = 1 / 48
 _STAGGER = 0.25
 # Fewer readings than these are fitted in a fraction of a second, which is not worth storing.
 _LEAST_STORED_CELLS = 250_000
+# A fit of the longest history takes 400 MB while it runs.
+_ONE_LARGE_FIT = Lock()
 
 
 class Fit(NamedTuple):
@@ -78,7 +81,7 @@ class History:
 
     def fit_in(self, parts: Mapping[str, bytes]) -> Fit | None:
         """That which has these `parts`, if it can still be used. Call it after `load`."""
-        if not parts or not (forecaster := unpacked_weights(parts["weights"], self._settings)):
+        if not parts or not (forecaster := loaded_weights(parts, self._settings)):
             return None
         last_tick, events = unpack(parts["learnt"])
         newer = len(self.backlog) - self.backlog.count_before(last_tick + 1)
@@ -88,9 +91,13 @@ class History:
         is_fresh = last and taken - last.taken < self._stale_share * last.events
         if last and is_fresh and last.forecaster.knows(backlog.runs[-1].states):
             return with_rules(last, rules)
-        events = backlog.events().latest(self._ticks)
-        forecaster, parts = Forecaster(events, rules, self._settings), {}
-        if events.codes.size >= _LEAST_STORED_CELLS:
-            weights = packed_weights(forecaster, self._settings)
-            parts = {"learnt": pack((backlog.last_tick, len(events))), "weights": weights}
-        return Fit(forecaster, taken, len(events), parts)
+        if len(backlog) * len(backlog.sensors) < _LEAST_STORED_CELLS:
+            events = backlog.events().latest(self._ticks)
+            return Fit(Forecaster(events, rules, self._settings), taken, len(events), {})
+        with _ONE_LARGE_FIT:
+            events = backlog.events().latest(self._ticks)
+            parts = stored_weights(Forecaster(events, rules, self._settings), self._settings)
+        forecaster = loaded_weights(parts, self._settings)
+        assert forecaster
+        parts["learnt"] = pack((backlog.last_tick, len(events)))
+        return Fit(forecaster.with_rules(rules), taken, len(events), parts)

@@ -248,6 +248,7 @@ def test_least_squares_predicts_each_fold_from_the_others():
 
 def test_a_new_owner_forecasts_by_the_stored_weights_unless_a_setting_has_changed(monkeypatch):
     monkeypatch.setattr("lagrules.mining.forecast.history._LEAST_STORED_CELLS", 0)
+    monkeypatch.setattr("lagrules.mining.forecast.weights._MOST_INLINE_BYTES", 2000)
     keys, events = ROAD | {"sensors": freeway().sensors}, freeway()[:1000]
     old, new, other = (GroupForecasts("g", Group.parse(keys | more), "json") for more in ({}, {}, {"max_lag": 9}))
     old.history.add(events)
@@ -258,9 +259,10 @@ def test_a_new_owner_forecasts_by_the_stored_weights_unless_a_setting_has_change
     assert other.fit is None
     resumed = new.history.snapshot(new.fit)(rules)
     assert resumed.forecaster.models is new.fit.forecaster.models
+    afresh = Forecaster(events, rules, SPEEDS)
     for end in range(1080, 1120, 8):
         assert records(resumed.forecaster, freeway()[:end], SPEEDS) == records(
-            old.fit.forecaster, freeway()[:end], SPEEDS
+            afresh, freeway()[:end], SPEEDS
         )
     new.history.add(freeway()[1010:1030])
     assert new.history.snapshot(resumed)(rules).forecaster.models is not resumed.forecaster.models
