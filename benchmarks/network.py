@@ -209,9 +209,9 @@ class Run:
         values = speeds(numbers_of(sensors), self.history, self.step), speeds(numbers_of(sensors), self.live)
         write_file(path, sensors, [*self.history, *self.live], np.concatenate(values))
         mined = by_id(lagrules("mine", path, "--config", self.site.config, "--group", name, "--format", "jsonl"))
-        if not mined or mined != self.site.rules(name):
+        if mined != self.site.rules(name):
             sys.exit(f"The rules of {name} are not the {len(mined):,} that `mine` gives.")
-        return len(mined)
+        return len(mined) or sys.exit(f"{name} has no rules to compare; give more days.")
 
 
 def cpu_seconds(workers):
