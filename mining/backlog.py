@@ -22,7 +22,9 @@ _PREFIX = "events/"
 class _Run:
     """Once a long run has been stored, its part is all that is kept of it, and each reader unpacks that."""
 
-    def __init__(self, ticks: NDArray[np.int64], states: tuple[str, ...], events: Events | None, part: bytes = b"") -> None:
+    def __init__(
+        self, ticks: NDArray[np.int64], states: tuple[str, ...], events: Events | None, part: bytes = b""
+    ) -> None:
         self.first, self.last, self._size = int(ticks[0]), int(ticks[-1]), len(ticks)
         self._ticks = None if self.last - self.first < len(ticks) else ticks
         self.states, self._events, self._part = states, events, part

@@ -261,9 +261,7 @@ def test_a_new_owner_forecasts_by_the_stored_weights_unless_a_setting_has_change
     assert resumed.forecaster.models is new.fit.forecaster.models
     afresh = Forecaster(events, rules, SPEEDS)
     for end in range(1080, 1120, 8):
-        assert records(resumed.forecaster, freeway()[:end], SPEEDS) == records(
-            afresh, freeway()[:end], SPEEDS
-        )
+        assert records(resumed.forecaster, freeway()[:end], SPEEDS) == records(afresh, freeway()[:end], SPEEDS)
     new.history.add(freeway()[1010:1030])
     assert new.history.snapshot(resumed)(rules).forecaster.models is not resumed.forecaster.models
 
