@@ -141,7 +141,7 @@ class Run:
             list(pool.map(give, (names[1::2], names[2::2])))
 
     def load(self):
-        """Until the workers have mined the history, and given a whole tick's forecasts. The sensors report meanwhile."""
+        """Until the workers have mined the history and given a whole tick's forecasts. The sensors report meanwhile."""
         self.forecasts, self._sender = Forecasts(self.config, self.sensors), Sender(self.config.kafka)
         self.workers, deadline = [self.site.start(), self.site.start()], time.time() + PATIENCE_SECONDS
         while not any(map(self.forecasts.is_whole, self.forecasts.keys)):

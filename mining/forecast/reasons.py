@@ -104,6 +104,6 @@ def _effects(model: StateModel, inputs: Inputs, places: Indices, of_state: Float
 
 
 def _side_by_side(variants: Sequence[Inputs]) -> Inputs:
-    """Inputs of one event each, as if they were of several events. One large sum is far quicker than many small ones."""
+    """Inputs of one event each, as if they were of several events. One large sum is quicker than many small ones."""
     names = [name for name, value in vars(variants[0]).items() if isinstance(value, np.ndarray)]
     return replace(variants[0], **{name: np.concatenate([vars(each)[name] for each in variants], -1) for name in names})
