@@ -18,7 +18,7 @@ class Export:
     flows_have: Mapping[str, str] = field(default_factory=dict)
     """Patterns for the values of some columns. A record with another value there is no flow."""
     connection: str | None = None
-    """The name that is the same in all records of one connection, where it may be logged twice. See `Doubles`."""
+    """The name that is the same in all records of one connection, where it may be logged twice. See `FlowFilter`."""
     instants: bool = False
     """A flow without an end or a duration took no time."""
     day_first: tuple[str, ...] = ()

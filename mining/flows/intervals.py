@@ -151,9 +151,7 @@ class Tally:
 
     def intervals(self, counted: Counted) -> Iterator[Interval]:
         """What `take` gave, ready to be mined. The work is done as they are read, whatever has been added by then."""
-        if not len(counted.first):
-            return iter(())
-        return self._intervals(*counted, self.first_end_ms)
+        return self._intervals(*counted, self.first_end_ms) if len(counted.first) else iter(())
 
     def _clipped(self, flows: Flows) -> Flows:
         """The paper's filter. Windows are half-open, and by default look only at a flow's end."""

@@ -1,18 +1,15 @@
 """Which columns of a table, or keys of a record, hold which fields of a flow."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from lagrules.mining.flows.exports import COMMON, EXPORTS, LAST_RESORTS, UPTIME_NAMES, Export
 from lagrules.models.flows import BYTE_FIELDS, DURATION_UNITS_MS, FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowOptions
 
-_REMEMBERED_CONNECTIONS = 1000
 _ENDINGS = ("end", *DURATION_UNITS_MS)
 _UPTIME_FIELDS = ("uptime", "export_s", "export_ns")
 
@@ -57,44 +54,16 @@ class FlowLayout:
             first = first.cast(pl.String).replace("", None).fill_null(other.cast(pl.String))
         return first
 
-    def holds_flow(self, frame: pl.DataFrame) -> NDArray[np.bool_]:
-        """Which rows are flows, where the export has other records among them."""
-        flows = np.ones(len(frame), np.bool_)
-        for column, pattern in self.conditions:
-            flows &= _says(frame[column], pattern).fill_null(True).to_numpy()
-        return flows
+
+def locate(columns: Sequence[str], options: FlowOptions, find: Callable[[str, str], str]) -> FlowLayout:
+    """`find(name, option)` gives the column that the user means by a name that only they know."""
+    named = {field: find(column, f"fields.{field}") for field, column in options.fields.items()}
+    found = dict(_layout(columns, options, named).items)
+    named |= {item: find(item, "items") for item in options.items if item not in found and item not in named}
+    return _layout(columns, options, named)
 
 
-class Doubles:
-    """Suricata may log a connection as a `flow` event, and then again as a `netflow` event for each direction."""
-
-    def __init__(self) -> None:
-        self._logged = pl.Series(dtype=pl.String)
-
-    def among(self, tables: Sequence[tuple[FlowLayout, pl.DataFrame]]) -> list[NDArray[np.bool_]]:
-        """Which rows repeat a `flow` event that is in these tables, or came shortly before them."""
-        self._logged = self._logged.tail(_REMEMBERED_CONNECTIONS).rechunk()
-        for layout, frame in tables:
-            self._logged.append(_connections(layout, frame, "flow").drop_nulls())
-        doubles = [np.zeros(len(frame), np.bool_) for _, frame in tables]
-        for (layout, frame), own in zip(tables, doubles if len(self._logged) else [], strict=False):
-            own[_connections(layout, frame, "netflow").is_in(self._logged.implode()).arg_true().to_numpy()] = True
-        return doubles
-
-
-def _connections(layout: FlowLayout, frame: pl.DataFrame, event: str) -> pl.Series:
-    """The connection of each row that is such an event, or else null."""
-    if not layout.connection:
-        return pl.Series(dtype=pl.String)
-    ((events, _),) = layout.conditions
-    return frame[layout.connection].cast(pl.String).set(~_says(frame[events], event).fill_null(False), None)
-
-
-def _says(cells: pl.Series, pattern: str) -> pl.Series:
-    return cells.cast(pl.String).str.normalize("NFKC").str.contains(rf"(?i)^\s*({pattern})\.?\s*$")
-
-
-def locate(columns: Sequence[str], options: FlowOptions, named: Mapping[str, str]) -> FlowLayout:
+def _layout(columns: Sequence[str], options: FlowOptions, named: Mapping[str, str]) -> FlowLayout:
     """`named` has the columns that the user gave for fields or items. An item that is not found is left out."""
     by_key = {_key(column): column for column in reversed(columns)}
     export = next((export for export in EXPORTS if _is_from(export, by_key, named)), COMMON)
@@ -124,14 +93,8 @@ def locate(columns: Sequence[str], options: FlowOptions, named: Mapping[str, str
         needed.update([field for field in reversed(FLOW_FIELDS) if field in found][:1])
     conditions = tuple((by_key[_key(name)], value) for name, value in export.flows_have.items() if _key(name) in by_key)
     kept = tuple((field, group) for field, group in found.items() if field in needed)
-    return FlowLayout(
-        export,
-        kept,
-        tuple(items.items()),
-        conditions,
-        uptimes,
-        by_key.get(_key(export.connection)) if export.connection else None,
-    )
+    connection = by_key.get(_key(export.connection)) if export.connection else None
+    return FlowLayout(export, kept, tuple(items.items()), conditions, uptimes, connection)
 
 
 def field_called(name: str) -> str:

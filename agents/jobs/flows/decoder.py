@@ -16,7 +16,7 @@ from lagrules.agents.jobs.parsing import Parser
 from lagrules.agents.kafka.records import Records
 from lagrules.mining.align.times import clocks_go_back
 from lagrules.mining.flows.fields import EXPORTER, PORTS, WITHOUT_PORTS, byte_counts, item_values
-from lagrules.mining.flows.layouts import Doubles
+from lagrules.mining.flows.filtering import FlowFilter
 from lagrules.mining.flows.sets import Ints
 from lagrules.mining.flows.times import EARLIEST_FLOW_MS, FlowTimes, flow_times, many_last_over, read_times
 from lagrules.models.flows import FLOW_FIELDS, ITEMS, FlowSection
@@ -28,7 +28,7 @@ from lagrules.models.spans import DAY_MS
 class FlowDecoder:
     def __init__(self, section: FlowSection, parser: Parser) -> None:
         self._section, self.parser = section, parser
-        self._reader, self._doubles = TableReader(section, parser), Doubles()
+        self._reader, self._filter = TableReader(section, parser), FlowFilter()
         self.topics: Sequence[str] = section.topics
         meaning = sorted(section.items), section.ipv4_prefix, section.ipv6_prefix
         self.layout = blake2b(pack(("flows", meaning)), digest_size=8).hexdigest()
@@ -90,9 +90,9 @@ class FlowDecoder:
 
     def _flows(self, tables: Sequence[Table]) -> Iterator[Table]:
         """The tables without the records that are no flows."""
-        doubles = self._doubles.among([(layout, frame) for layout, _, frame in tables])
-        for (layout, rows, frame), double in zip(tables, doubles, strict=True):
-            if (holds_flow := layout.holds_flow(frame) & ~double).all():
+        flows = self._filter.flows_in([(layout, frame) for layout, _, frame in tables])
+        for (layout, rows, frame), holds_flow in zip(tables, flows, strict=True):
+            if holds_flow.all():
                 yield Table(layout, rows, frame)
             elif holds_flow.any():
                 yield Table(layout, rows[holds_flow], frame.filter(holds_flow))

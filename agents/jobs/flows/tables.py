@@ -100,10 +100,15 @@ class TableReader:
 
     def _locate(self, shape: _Shape) -> FlowLayout:
         section, columns = self._section, [path for path, _ in _paths(shape)]
-        found = dict(locate(columns, section, section.fields).items)
-        named = {item: item for item in section.items if item not in found} | section.fields
-        layout = locate(columns, section, named)
-        return layout if "start" in layout.fields else locate(columns, section, named | {"start": "start"})
+        layout = locate(columns, section, _as_written)
+        if "start" in layout.fields:
+            return layout
+        # Such records are rejected for the lack of it.
+        return locate(columns, section.model_copy(update={"fields": section.fields | {"start": "start"}}), _as_written)
+
+
+def _as_written(path: str, option: str) -> str:
+    return path
 
 
 def _shape(document: dict[Any, Any], depth: int = _DEPTH) -> _Shape:

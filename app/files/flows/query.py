@@ -146,10 +146,8 @@ def _look_alikes(items: list[str]) -> list[str]:
 
 def _bound(name: str, value: Any, query: FlowQuery) -> _Bound:
     text = str(value).strip()
-    # A date alone is midnight in the flows' zone.
-    cells = pl.Series([f"{text} 00:00" if len(text) == 10 and text[4] == "-" else text])
     for options in (query.model_copy(update={"time_format": None}), query):
-        times, dated = read_times(cells, options)
+        times, dated = read_times(pl.Series([text]), options)
         if times[0] is not None:
             return _Bound(times[0], dated)
     raise ConfigError(f"{name}: {text!r} is not a time; write it like '2020-02-25 08:30', or as a plain number")

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -16,7 +17,8 @@ from lagrules.files.limits import check_size
 from lagrules.files.tables import FRAME, STANDARD_INPUT, Source, Table, read_batches
 from lagrules.mining.flows.baskets import categories
 from lagrules.mining.flows.fields import Flows, byte_counts, item_values
-from lagrules.mining.flows.layouts import Doubles, FlowLayout, locate
+from lagrules.mining.flows.filtering import FlowFilter
+from lagrules.mining.flows.layouts import FlowLayout, locate
 from lagrules.mining.flows.sets import Ints
 from lagrules.models.errors import InputError
 from lagrules.models.flows import BYTE_FIELDS, FLOW_FIELDS, ITEMS, TIME_FIELDS, FlowQuery
@@ -38,7 +40,7 @@ class FlowReader:
         self._left_out = LeftOut()
         self._timer = Timer(query, self._left_out, self._notes)
         self._others = self._unread_sizes = 0
-        self._doubles = Doubles()
+        self._filter = FlowFilter()
         self._kinds: dict[str, str] = {}
         self._text = categories()
 
@@ -79,8 +81,7 @@ class FlowReader:
         for table, layout in self._tables(source, name):
             self._notes += table.notes
             rows, summary_row = _flow_rows(table, summary_row)
-            (doubles,) = self._doubles.among([(layout, table.frame)])
-            holds_flow = (layout.holds_flow(table.frame) & ~doubles)[rows]
+            holds_flow = self._filter.flows_in([(layout, table.frame)])[0][rows]
             rows, self._others = rows[holds_flow], self._others + int((~holds_flow).sum())
             if len(rows) or not len(holds_flow):
                 self._check(layout, table)
@@ -96,7 +97,7 @@ class FlowReader:
             flows, self._unread_sizes = replace(_untimed(values), bytes=sizes), self._unread_sizes + unread
             if "start" not in layout.fields:
                 yield flows, False
-            elif len(flows := self._timer.timed(flows, frame, layout, commas, _Rows(table, rows).where)):
+            elif len(flows := self._timer.timed(flows, frame, layout, commas, partial(_where, table, rows))):
                 yield flows, True
 
     def _tables(self, source: Source, name: str) -> Iterator[tuple[Table, FlowLayout]]:
@@ -129,10 +130,7 @@ class FlowReader:
 
     def _layout(self, columns: list[str], name: str) -> FlowLayout:
         query = self._query
-        named = {field: find(column, columns, name, f"fields.{field}") for field, column in query.fields.items()}
-        found = dict(locate(columns, query, named).items)
-        named |= {item: find(item, columns, name, "items") for item in query.items if item not in found}
-        layout = locate(columns, query, named)
+        layout = locate(columns, query, lambda column, option: find(column, columns, name, option))
         unwanted = [*(() if self._with_times else TIME_FIELDS), *(() if self._with_exporters else ["exporter"])]
         unwanted += BYTE_FIELDS if query.itemsets else ()
         unwanted = [field for field in unwanted if field not in dict(layout.items).values()]
@@ -172,14 +170,8 @@ def check_held(name: str, frames: Sequence[pl.DataFrame], advice: str) -> None:
     check_size(name, 0, held * _WORKING_ROOM, advice=advice)
 
 
-class _Rows:
-    """Some rows of a table."""
-
-    def __init__(self, table: Table, rows: Ints) -> None:
-        self._table, self._rows = table, rows
-
-    def where(self, index: int) -> str:
-        return self._table.where(int(self._rows[index]))
+def _where(table: Table, rows: Ints, index: int) -> str:
+    return table.where(int(rows[index]))
 
 
 def _if_headerless(name: str) -> str:
