@@ -1,16 +1,21 @@
-"""`frequent_itemsets` beside pyfim (`pip install pyfim`), both starting from the same Python lists.
+"""`frequent_itemsets` beside pyfim (`pip install pyfim`), both starting from the same file, and from lists.
 
 Every case checks that the two agree. pyfim's time is that of the fastest of the algorithms tried, which is named.
+Usage: [files], to time only the files
 """
 
 import random
+import sys
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import fim
 import numpy as np
 
 import lagrules
 from benchmarks.flows import flow_columns
+from benchmarks.inputs import FLOWS, seed_of_today, write_flows
 from benchmarks.timing import Timing, data_folder, measure, print_comparison
 from lagrules.models.thresholds import least_count
 
@@ -34,13 +39,18 @@ def flow_records(count):
 
 
 def compare(name, records, min_support, maximal=True, algorithms=BEST) -> tuple[str, Timing, Timing]:
-    repeats = 2 if len(records) > 100_000 else 5
+    """`records` are lists, or the path of a FIMI file."""
+
+    def lists():
+        return [line.split() for line in records.read_text().splitlines()] if isinstance(records, Path) else records
+
+    def pyfim(algorithm):
+        return getattr(fim, algorithm)(lists(), target="m" if maximal else "s", supp=-least_count(min_support, size))
+
+    size = len(lists())
+    repeats = 2 if size > 100_000 else 5
     ours = measure(lambda: lagrules.frequent_itemsets(records, min_support=min_support, maximal=maximal), repeats)
-    options = {"target": "m" if maximal else "s", "supp": -least_count(min_support, len(records))}
-    timings = {
-        algorithm: measure(partial(getattr(fim, algorithm), records, **options), repeats, warm_up=False)
-        for algorithm in algorithms
-    }
+    timings = {algorithm: measure(partial(pyfim, algorithm), repeats, warm_up=False) for algorithm in algorithms}
     best = min(timings, key=lambda algorithm: timings[algorithm].seconds)
     # pyfim leaves out an itemset that every record holds.
     found = {(frozenset(items), count) for items, count, support in ours.result.rows() if support < 1}
@@ -66,7 +76,21 @@ def cases():
     yield compare("1,000,000 flows", flow_records(1_000_000), 0.01, algorithms=(*BEST, "relim"))
 
 
+def files(seed):
+    with TemporaryDirectory() as folder:
+        for count in FLOWS["usual"], FLOWS["10x flows"]:
+            write_flows(path := Path(folder, "flows.csv"), count, seed)
+            yield compare(f"{count:,} flows", path.with_suffix(".dat"), 0.01)
+        path.with_suffix(".dat").write_text(
+            "".join(f"{' '.join(map(str, row))}\n" for row in sparse_records(100_000, seed))
+        )
+        yield compare("Sparse, 100,000", path.with_suffix(".dat"), 0.001)
+
+
 def main():
+    print_comparison(f"Frequent itemsets from files, seed {seed_of_today()}", "pyfim", files(seed_of_today()))
+    if sys.argv[1:] == ["files"]:
+        return
     print_comparison("Frequent itemsets", "pyfim", cases())
     sweep = ((1000, 0.2), (10_000, 0.2), (10_000, 0.1), (10_000, 0.5))
     rows = (compare(f"{size:,}", paper_records(size), share, algorithms=["apriori"]) for size, share in sweep)

@@ -261,7 +261,7 @@ def test_a_topic_of_nothing_but_other_events_is_in_trouble():
             site.wait(400)
         assert "have the exporter log flows" in site.health("net").trouble
         site.send("eve", feeds.suricata(FLOWS[0]))
-        site.run()
+        site.wait(30)
         assert site.health("net").trouble is None
 
 

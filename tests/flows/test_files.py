@@ -218,6 +218,6 @@ def test_items_part_at_any_run_of_white_space(tmp_path):
 
 
 def test_a_date_alone_is_midnight_in_the_zone_of_the_flows():
-    flows = pl.DataFrame({"start": ["2024-03-24 23:00"], "end": ["2024-03-25 01:00"], "proto": [6]})
+    flows = pl.DataFrame({"start": ["2024-03-24 23:00"], "end": ["2024-03-25 01:00"], "items": ["a"]})
     frame = mine_flows(flows, itemsets=True, timezone="Europe/Paris", from_="2024-03-25")
     assert f"{frame['interval'][0][0]:%F %R}" == "2024-03-24 23:00"
