@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from threading import Event
 from typing import Any
 
 from faust import StreamT
@@ -18,10 +19,16 @@ _Message = tuple[Assignment, Snapshots, bool]
 async def miner(messages: StreamT[_Message]) -> None:
     loop, refreshes = asyncio.get_running_loop(), ThreadPoolExecutor(2, "refresh")
     channel: Any = messages.channel
+    # A tick makes a refresh due for each of hundreds of groups, which would slow the forecasts of those that follow.
+    between_commits = Event()
+
+    def run(refresh: Callable[[], Any], assignment: Assignment) -> Any:
+        between_commits.wait()
+        return refresh() if assignment.is_open else None
 
     def background(assignment: Assignment, partition: int) -> Background:
         def submit(refresh: Callable[[], Any]) -> Future[Any]:
-            future = refreshes.submit(lambda: refresh() if assignment.is_open else None)
+            future = refreshes.submit(run, refresh, assignment)
             done: _Message = assignment, {partition: {}}, False
             future.add_done_callback(lambda _: asyncio.run_coroutine_threadsafe(channel.put(done), loop))
             return future
@@ -35,7 +42,9 @@ async def miner(messages: StreamT[_Message]) -> None:
         if waiting and channel.empty():
             (assignment, *_), snapshots, fetched = zip(*waiting, strict=True)
             waiting = []
+            between_commits.clear()
             with assignment.guarded():
                 await asyncio.to_thread(assignment.mine, snapshots, partial(background, assignment))
+            between_commits.set()
             for _ in range(sum(fetched)):
                 assignment.room_in_miner.release()
