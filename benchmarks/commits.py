@@ -80,9 +80,9 @@ def speeds(ticks: int, sensors: int) -> np.ndarray:
 
 
 def many_sensors(site: Site) -> Iterator[tuple[object, ...]]:
-    """Both cases get the same time, in which a worker that only waits uses some CPU too."""
-    road = Road(site, 5000, "5m", "1d", neighbours=2, targets=["congested"])
-    yield "5,000 sensors, at once, until the rules are out", *road.costs(1, 0)
+    """A worker that only waits uses some CPU too, so one tick that comes at once gets as long as the trickle."""
+    road = Road(site, 5000, "5m", "2d", neighbours=2, targets=["congested"])
+    yield "5,000 sensors, at once, one every 3 s", *road.costs(3, 3)
     yield f"5,000 sensors, at once, and idle for {TRICKLE_SECONDS} s", *road.costs(1, TRICKLE_SECONDS)
     yield f"5,000 sensors, over {TRICKLE_SECONDS} s", *road.costs(1, TRICKLE_SECONDS, TRICKLE_SECONDS)
 

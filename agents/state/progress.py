@@ -8,6 +8,7 @@ from lagrules.agents.kafka.cluster import Cluster
 from lagrules.agents.state.checkpoints import Manifest
 from lagrules.agents.state.formats import FORMAT, pack_versioned, unpack_versioned
 from lagrules.agents.state.placements import Offsets, Placement
+from lagrules.models.packing import compress, decompress
 
 
 @dataclass(frozen=True)
@@ -97,13 +98,14 @@ class Progress:
         return cls(placement.generation, placement.origin, Consumed(placement.ledger))
 
     def pack(self) -> bytes:
+        """It is compressed, since it may name thousands of sensors and topics."""
         intake = vars(self.intake) | {"recent": vars(self.intake.recent)}
-        return pack_versioned(vars(self) | {"intake": intake, "health": vars(self.health)})
+        return pack_versioned({"fields": compress(vars(self) | {"intake": intake, "health": vars(self.health)})})
 
     @classmethod
     def unpack(cls, name: str, packed: bytes | None) -> Self:
         version, fields = unpack_versioned(packed, f"the progress of {name}")
-        fields.setdefault("checkpoint_format", version)
+        fields = fields | {"checkpoint_format": 1} if version == 1 else decompress(fields["fields"])
         intake = fields["intake"] | {"recent": Recent(**fields["intake"].get("recent", {}))}
         fields["intake"], fields["health"] = Consumed(**intake), JobStatus(**fields["health"])
         return cls(**fields)
