@@ -1,13 +1,13 @@
 """What a tick makes a worker write and compute, on a local broker: for many sensors, and for a long window."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
 import psutil
 
-from benchmarks.draining import await_rules, sites
+from benchmarks.draining import await_records, await_rules, sites
 from benchmarks.inputs import seed_of_today
 from benchmarks.timing import print_table
 from lagrules.agents.kafka.cluster import Cluster
@@ -17,7 +17,7 @@ from tests.kafka.harness import Site, lagrules
 
 START_MS = 1_709_510_400_000
 STATES = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
-TRICKLE_SECONDS, LIVE_TICKS = 30, 20
+TRICKLE_SECONDS, LIVE_TICKS = 30, 27
 
 
 class Road:
@@ -37,9 +37,11 @@ class Road:
         seed.write_parquet(path := site.directory / "speed.parquet")
         lagrules("seed", site.config, path)
         self._worker = psutil.Process(site.start().ready().process.pid)
-        for _ in range(3):
+        self.await_rules()
+        for _ in range(2):
             self.send_tick()
-            self.await_rules()
+            self.await_forecast()
+        time.sleep(2)
 
     def send_tick(self, seconds: float = 0) -> None:
         """The readings go out evenly over `seconds`."""
@@ -54,14 +56,20 @@ class Road:
     def await_rules(self) -> None:
         await_rules(self._config, START_MS + (self._tick - 1) * self._step_ms)
 
-    def costs(self, ticks: int, seconds_each: float, trickle_seconds: float = 0) -> tuple[object, ...]:
+    def await_forecast(self) -> None:
+        as_of = self._config.groups["road"].grid.label(START_MS // self._step_ms + self._tick - 1)
+        await_records(self._config, "forecasts", [f"road/{self._names[-1]}"], lambda record: record["as_of"] == as_of)
+
+    def costs(
+        self, ticks: int, seconds_each: float, await_end: Callable[[], None], trickle_seconds: float = 0
+    ) -> tuple[object, ...]:
         """For a tick: batches, commits, KB of changelog and of progress, and CPU seconds; and the largest progress."""
         topics = [(self._config.kafka.topic(name), 0) for name in ("readings", "changelog", "progress")]
         starts, cpu_before, began = self._cluster.ends(topics), sum(self._worker.cpu_times()[:2]), time.monotonic()
         for number in range(1, ticks + 1):
             self.send_tick(trickle_seconds)
             time.sleep(max(began + number * seconds_each - time.monotonic(), 0))
-        self.await_rules()
+        await_end()
         cpu_seconds = sum(self._worker.cpu_times()[:2]) - cpu_before
         batches, chunks, progress = (
             [(len(m.key()) + len(m.value() or b"")) / 1e3 for m in self._cluster.read({topic: starts[topic]})]
@@ -82,13 +90,14 @@ def speeds(ticks: int, sensors: int) -> np.ndarray:
 def many_sensors(site: Site) -> Iterator[tuple[object, ...]]:
     """A worker that only waits uses some CPU too, so one tick that comes at once gets as long as the trickle."""
     road = Road(site, 5000, "5m", "2d", neighbours=2, targets=["congested"])
-    yield "5,000 sensors, at once, one every 3 s", *road.costs(3, 3)
-    yield f"5,000 sensors, at once, and idle for {TRICKLE_SECONDS} s", *road.costs(1, TRICKLE_SECONDS)
-    yield f"5,000 sensors, over {TRICKLE_SECONDS} s", *road.costs(1, TRICKLE_SECONDS, TRICKLE_SECONDS)
+    yield "5,000 sensors, at once, one every 3 s", *road.costs(3, 3, road.await_rules)
+    yield f"5,000 sensors, at once, and idle for {TRICKLE_SECONDS} s", *road.costs(1, TRICKLE_SECONDS, road.await_rules)
+    yield f"5,000 sensors, over {TRICKLE_SECONDS} s", *road.costs(1, TRICKLE_SECONDS, road.await_rules, TRICKLE_SECONDS)
 
 
 def long_window(site: Site, window: str) -> tuple[object, ...]:
-    return f"3 sensors, 1 s step, {window} held", *Road(site, 3, "1s", window, window=window).costs(LIVE_TICKS, 1)
+    road = Road(site, 3, "1s", window, window=window)
+    return f"3 sensors, 1 s step, {window} held", *road.costs(LIVE_TICKS, 1, road.await_forecast)
 
 
 def main() -> None:

@@ -33,6 +33,10 @@ class Exact:
         self._selector = Selector(settings)
         self._arrivals = ArrivalSelector(settings)
 
+    @property
+    def events_held(self) -> int:
+        return len(self._backlog)
+
     def update(self, events: Events, final_before: int | None = None) -> None:
         self._backlog = self._backlog.plus(events.without_values())
         window, as_of = self._settings.window_ticks, self._backlog.last_tick

@@ -27,6 +27,10 @@ class Mined:
 class Summary(Protocol):
     """What a method keeps of a stream. Its rules depend on the events alone: not on blocks, queries or restarts."""
 
+    @property
+    def events_held(self) -> int:
+        """How many events each query has to count."""
+
     def update(self, events: Events, final_before: int | None = None) -> None:
         """Take events later than all before. Only ticks from `final_before` on may be corrected; without it, none."""
 

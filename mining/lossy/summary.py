@@ -47,6 +47,10 @@ class Lossy:
         self._panes: tuple[Pane, ...] = ()
         self._arrivals = ArrivalTables(settings)
 
+    @property
+    def events_held(self) -> int:
+        return len(self._buffer)
+
     def update(self, events: Events, final_before: int | None = None) -> None:
         buffer = self._buffer.plus(events.without_values())
         self._panes, self._arrivals, self._buffer = self._counted(self._panes, self._arrivals, buffer, final_before)

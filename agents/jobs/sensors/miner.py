@@ -33,6 +33,8 @@ from lagrules.models.packing import nest, unnest, unpack
 log = logging.getLogger(__name__)
 
 _REFRESH_WHEN_BEHIND_SECONDS = 30
+_EVENTS_RECOUNTED_A_SECOND = 250_000
+"""A longer window is refreshed less often, so it takes no more CPU: 28 days of seconds every 9 s."""
 
 
 class _Refresh(NamedTuple):
@@ -55,7 +57,7 @@ class GroupMiner:
         self._survey = GroupSurvey(name, group, self.forecasts)
         self.recent_ticks = recent_ticks(group)
         self._stale = self._behind = self._owes_a_fit = False
-        self._refreshed_at = clock.seconds()
+        self._refreshed_at, self._rest_seconds = clock.seconds(), 0
         self._refresh: Future[_Refresh] | None = None
         self._error: str | None = None
 
@@ -108,9 +110,11 @@ class GroupMiner:
             return None
         learn = not self._behind or self.forecasts.is_at_present
         wanted = self._stale or (learn and self._owes_a_fit)
-        if not wanted or (self._behind and clock.seconds() - self._refreshed_at <= _REFRESH_WHEN_BEHIND_SECONDS):
+        rest = _REFRESH_WHEN_BEHIND_SECONDS if self._behind else self._rest_seconds
+        if not wanted or clock.seconds() - self._refreshed_at < rest:
             return None
         self._stale, self._owes_a_fit, self._refreshed_at = False, not learn, clock.seconds()
+        self._rest_seconds = self._summary.events_held // _EVENTS_RECOUNTED_A_SECOND
         steps = self._summary.snapshot(), self._survey.surveying(), self.forecasts.fitting(learn)
         return background(partial(self._run, *steps, as_of))
 
