@@ -1,100 +1,75 @@
 """The seeded fault suite. `python -m tests.kafka.faults` runs its long form; CI runs each fault once.
 
-Three groups, one for each method, take a steady stream with repeats and bad records in it while faults strike. At the
-end every reading must be in an event once, every bad record on `rejected` once, `seq` unbroken, and the rules those of
-`lagrules mine`.
+Faults strike real workers and brokers while they take the stream of `tests.kafka.stream`. With `--release`, each trial
+begins under an earlier release, which is killed amid its work.
 """
 
 import argparse
 import random
 import signal
 import tempfile
-import threading
 import time
-from collections import Counter, defaultdict
 from contextlib import closing, suppress
-from itertools import groupby
 from pathlib import Path
 
 from confluent_kafka import KafkaException
 
 from lagrules.agents.kafka.cluster import Cluster
+from lagrules.agents.state.placements import read_placements
 from lagrules.agents.state.progress import read_progress
 from lagrules.models.config import Config
 from tests.kafka import traffic
 from tests.kafka.cluster import bootstrap, one_broker, three_brokers
 from tests.kafka.crashing import STEPS
-from tests.kafka.harness import Site, headers, wait_for
-
-GROUPS = {"exact": "abc", "lossydl": "def", "tlt": "ghi"}
-TICKS_A_SECOND = 8
+from tests.kafka.harness import Site, wait_for
+from tests.kafka.stream import GROUPS, TICKS_A_SECOND, Stream
 
 
 class Trial:
-    """Ticks are sent `burst` at a time. Each burst costs every group a transaction, which is most of a trial's work."""
-
-    def __init__(self, site, nodes, seed, burst):
-        self.site, self.nodes, self.random, self.burst = site, nodes, random.Random(seed), burst
-        self.rows = traffic.speeds(100_000, "".join(GROUPS.values()), seed)
-        self.ticks, self.bad, self.failure = 0, Counter(), None
-        self.recoveries = defaultdict(list)
-        self.stopping = threading.Event()
-        self.feeder = threading.Thread(target=self.feed, args=(random.Random(seed),), daemon=True)
-        # TLT's upper bounds let many more rules through, so it gets fewer items.
-        shared = {"topic": site.source("shared"), "max_precursor_items": 1}
-        site.create(shared["topic"], partitions=3)
-        common = {"window": "2d", "epsilon": 0.02, "min_confidence": 0.8, "idle_timeout": "1h"}
-        site.configure(
-            **{
-                method: traffic.group(sensors, method=method, **common, **(shared if method == "tlt" else {}))
-                for method, sensors in GROUPS.items()
-            }
-        )
-        site.start().ready()
-        # The check of `seq` reads the rules topic as it was written, while the changelog is compacted all the time.
-        site.alter("rules", "min.compaction.lag.ms", 86_400_000)
+    def __init__(self, site, nodes, seed, burst, release):
+        self.site, self.nodes, self.random = site, nodes, random.Random(seed)
+        self.stream = Stream(site, seed, burst)
+        self.as_of, self.status_offsets = dict.fromkeys(GROUPS, ""), {}
+        site.start(python=release).ready()
+        # These are checked as they were written, while the changelog is compacted all the time.
+        for topic in "rules", "forecasts":
+            site.alter(topic, "min.compaction.lag.ms", 86_400_000)
         site.alter("changelog", "segment.ms", 2000)
         site.alter("changelog", "delete.retention.ms", 5000)
-        self.feeder.start()
-
-    def feed(self, rng):
-        site = self.site
-        for tick, rows in groupby(self.rows, key=lambda row: row[0]):
-            for _, sensor, speed in rows:
-                topic = site.source("shared" if sensor in GROUPS["tlt"] else sensor)
-                record = {"time": traffic.stamp(tick), "speed": speed}
-                site.send(topic, record, sensor)
-                if rng.random() < 0.01:
-                    site.send(topic, record, sensor)
-                if rng.random() < 0.01:
-                    site.send(topic, bad := f"bad {tick} {sensor}".encode(), sensor)
-                    self.bad[bad] += 1
-            self.ticks = tick + 1
-            site.producer.poll(0)
-            if self.ticks % self.burst == 0 and self.stopping.wait(self.burst / TICKS_A_SECOND):
-                return
+        self.stream.start()
+        if release:
+            self.await_mining("the release", ticks_ahead=5 * TICKS_A_SECOND)
+            self.strike("kill all")
+        site.alter("alerts", "min.compaction.lag.ms", 86_400_000)
+        self.stream.late_share = 0.01
 
     @property
     def alive(self):
         return [worker for worker in self.site.workers if worker.process.poll() is None]
 
     def strike(self, fault):
-        """Inflict `fault`, and wait until every group has mined a tick that was produced after it."""
+        """Inflict `fault`, and return the seconds until mining goes on."""
         time.sleep(self.random.random())
         name, _, step = fault.partition(": ")
         getattr(self, name.replace(" ", "_"))(*([step] if step else []))
-        began, wanted = time.monotonic(), traffic.stamp(self.ticks)
-        had_standby = bool(self.alive)
-        if not had_standby:
+        began = time.monotonic()
+        if not self.alive:
             self.site.start()
-        wait_for(lambda: self.least_as_of() >= wanted, lambda: f"recovery from {fault}\n{self.site.logs()}")
-        self.recoveries[fault].append(time.monotonic() - began)
+        self.await_mining(f"recovery from {fault}")
+        return time.monotonic() - began
 
-    def least_as_of(self):
-        with suppress(KafkaException):
-            newest = {message.key().decode(): message for message in self.site.read("status")}
-            return min(self.site.decode(newest[name])["as_of"] if name in newest else "" for name in GROUPS)
-        return ""
+    def await_mining(self, what, ticks_ahead=0):
+        """Wait until every group has mined a tick that is yet to be produced."""
+        wanted = traffic.stamp(self.stream.ticks + ticks_ahead)
+
+        def has_mined():
+            with suppress(KafkaException):
+                for message in self.site.read("status", self.status_offsets):
+                    self.as_of[message.key().decode()] = self.site.decode(message)["as_of"]
+                    self.status_offsets[message.partition()] = message.offset() + 1
+            return min(self.as_of.values()) >= wanted
+
+        wait_for(has_mined, lambda: f"{what}\n{self.site.logs()}")
 
     def kill(self):
         self.random.choice(self.alive).kill()
@@ -126,17 +101,18 @@ class Trial:
         """Stop a worker until the others have taken its groups, and then let it run into them."""
         if len(self.alive) == 1:
             self.site.start().ready()
-        worker, wanted = self.random.choice(self.alive), traffic.stamp(self.ticks + TICKS_A_SECOND)
+        worker = self.random.choice(self.alive)
         worker.process.send_signal(signal.SIGSTOP)
-        wait_for(lambda: self.least_as_of() >= wanted, self.site.logs)
+        self.await_mining("the others to take over", ticks_ahead=TICKS_A_SECOND)
         worker.process.send_signal(signal.SIGCONT)
 
     def damage(self):
         """Overwrite, or delete, a chunk of a committed checkpoint while no worker runs."""
         self.kill_all()
         name = self.random.choice(list(GROUPS))
-        partition = list(GROUPS).index(name)
-        manifest = read_progress(Cluster(Config.load(self.site.config).kafka), [partition])[name].manifest
+        cluster = Cluster(Config.load(self.site.config).kafka)
+        partition = read_placements(cluster)[name].partition
+        manifest = read_progress(cluster, [partition])[name].manifest
         key, _ = self.random.choice([chunk for chunks in manifest.values() for chunk in chunks])
         changelog = f"{self.site.prefix}.changelog"
         self.site.send(changelog, self.random.choice([b"rubbish", None]), key, partition=partition)
@@ -157,8 +133,7 @@ class Trial:
         node = self.random.choice(self.nodes)
         self.random.choice([node.stop, node.kill])()
         if len(self.nodes) > 1:
-            wanted = traffic.stamp(self.ticks)
-            wait_for(lambda: self.least_as_of() >= wanted, lambda: f"mining on two brokers\n{self.site.logs()}")
+            self.await_mining("mining on two brokers")
         node.start()
         wait_for(self.in_sync, "the replicas to catch up")
 
@@ -170,57 +145,41 @@ class Trial:
             return all(len(partition.isrs) == len(partition.replicas) for partition in partitions)
         return False
 
-    def verify(self):
-        self.stopping.set()
-        self.feeder.join()
-        self.site.flush()
-        for name, sensors in GROUPS.items():
-            rows = [row for row in self.rows if row[0] < self.ticks and row[1] in sensors]
-            traffic.assert_in_step(self.site, name, rows)
-            held = set()
-            for seq, message in enumerate(self.site.deltas(name), 1):
-                op = "remove" if message.value() is None else "update" if message.key() in held else "add"
-                assert (headers(message)["seq"], headers(message)["op"]) == (str(seq), op)
-                held.remove(message.key()) if op == "remove" else held.add(message.key())
-        rejected = lambda: Counter(message.value() for message in self.site.read("rejected"))  # noqa: E731
-        wait_for(lambda: rejected().total() >= self.bad.total(), "the rejections")
-        assert rejected() == self.bad
-        exits = {worker.process.poll() for worker in self.site.workers}
-        assert exits <= {None, 0, -signal.SIGKILL}, self.site.logs()
-
 
 WORKER_FAULTS = ["kill", "compact", "terminate", "join", "pause", "damage", *(f"crash: {step}" for step in STEPS)]
 
 
-def run(directory, nodes, faults, seed, report=lambda line: None, burst=1):
+def run(directory, nodes, faults, seed, report=lambda line: None, burst=4, release=None):
     with closing(Site(bootstrap(nodes), "faults", directory)) as site:
-        trial = Trial(site, nodes, seed, burst)
+        trial = Trial(site, nodes, seed, burst, release)
         for number, fault in enumerate(faults, 1):
-            trial.strike(fault)
-            report(f"{number:4} {fault}: mining again after {trial.recoveries[fault][-1]:.1f} s")
-        trial.verify()
-        deltas = sum(site.status(name)["seq"] for name in GROUPS)
-        report(
-            f"{len(faults)} faults on {len(nodes)} broker(s): {trial.ticks * 9:,} readings, "
-            f"{trial.bad.total():,} rejections and {deltas:,} deltas, each exactly once"
-        )
+            report(f"{number:4} {fault}: mining again after {trial.strike(fault):.1f} s")
+        trial.stream.stop()
+        checked = trial.stream.verify()
+        assert {worker.process.poll() for worker in site.workers} <= {None, 0, -signal.SIGKILL}, site.logs()
+        report(f"{len(faults)} faults on {len(nodes)} broker(s): {checked}, each exactly once")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--burst", type=int, default=4, help="how many ticks are sent at a time")
+    parser.add_argument("--release", metavar="PYTHON", help="an interpreter that has an earlier release installed")
     options = parser.parse_args()
     rng, say = random.Random(options.seed), lambda line: print(line, flush=True)
-    faults = rng.choices(
-        [*WORKER_FAULTS, "restart broker"], [4, 1, 3, 4, 3, 1, *[1] * len(STEPS), 1.5], k=options.faults
-    )
+    weights = {"kill": 4, "terminate": 3, "join": 4, "pause": 3, "restart broker": 1.5}
+    if options.release:
+        # What an earlier release made of its readings cannot be made again, so damage would call for a rebuild.
+        weights["damage"] = 0
+    kinds = [*WORKER_FAULTS, "restart broker"]
+    faults = rng.choices(kinds, [weights.get(kind, 1) for kind in kinds], k=options.faults)
     split = len(faults) * 4 // 5
     with tempfile.TemporaryDirectory(prefix="lagrules-faults-") as scratch:
         with one_broker(Path(scratch, "one")) as node:
-            run(Path(scratch, "one"), [node], faults[:split], options.seed, say)
+            run(Path(scratch, "one"), [node], faults[:split], options.seed, say, options.burst, options.release)
         with three_brokers(Path(scratch, "three")) as nodes:
-            run(Path(scratch, "three"), nodes, faults[split:], options.seed, say)
+            run(Path(scratch, "three"), nodes, faults[split:], options.seed, say, options.burst, options.release)
 
 
 if __name__ == "__main__":

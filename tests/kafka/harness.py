@@ -41,13 +41,17 @@ def by_id(jsonl):
 
 
 class Worker:
-    """A `fresh` one starts as users start it: it does its own imports, and hashes strings its own way."""
+    """A `fresh` one starts as users start it: it does its own imports, and hashes strings its own way.
 
-    def __init__(self, config, log, *options, module="lagrules", environment=None, fresh=False):
+    So does one of another installation, whose interpreter is `python`.
+    """
+
+    def __init__(self, config, log, *options, module="lagrules", environment=None, fresh=False, python=None):
         self.port, self.log = free_port(), log
         arguments = ["worker", str(config), "--port", str(self.port), *options]
-        if fresh:
-            command, environment = [sys.executable, "-m", module, *arguments], os.environ | (environment or {})
+        if fresh or python:
+            command = [python or sys.executable, "-m", module, *arguments]
+            environment = os.environ | (environment or {})
             with log.open("a") as output:
                 self.process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         else:
@@ -127,13 +131,13 @@ class Site:
     def decode(self, message):
         return (msgpack.unpackb if self.kafka.get("format") == "msgpack" else json.loads)(message.value())
 
-    def read(self, name):
-        """Every committed record of `<prefix>.<name>` that the broker holds now."""
+    def read(self, name, offsets=None):
+        """Every committed record of `<prefix>.<name>` that the broker holds now, or those from `offsets` on."""
         if self._consumer is None:
             self._consumer = Consumer(self.client | _READING)
         consumer, topic = self._consumer, f"{self.prefix}.{name}"
         unread = set(consumer.list_topics(topic, PATIENCE_SECONDS).topics[topic].partitions)
-        consumer.assign([TopicPartition(topic, partition, 0) for partition in unread])
+        consumer.assign([TopicPartition(topic, number, (offsets or {}).get(number, 0)) for number in unread])
         messages, deadline = [], time.monotonic() + PATIENCE_SECONDS
         while unread:
             assert time.monotonic() < deadline, f"gave up reading {topic}"

@@ -1,6 +1,7 @@
 """Small seeded streams with rules in them, as records and as the file that `lagrules mine` takes."""
 
 import random
+from bisect import bisect
 from datetime import UTC, datetime, timedelta
 
 from tests.kafka.harness import wait_for
@@ -43,10 +44,10 @@ def write(path, rows):
     return path
 
 
-def events_of(name, rows):
+def events_of(name, rows, classes=STATES["speed"]):
     states = {}
     for tick, sensor, speed in sorted(rows):
-        states.setdefault(tick, {})[sensor] = "slow" if speed < 45 else "free"
+        states.setdefault(tick, {})[sensor] = classes["labels"][bisect(classes["cuts"], speed)]
     return [{"group": name, "time": stamp(tick), "states": event} for tick, event in states.items()]
 
 
@@ -66,7 +67,8 @@ def folded(records):
 
 def assert_corrected(site, name, rows):
     """Once its corrections are out, the group's events are those of `rows`, and its rules those of `lagrules mine`."""
-    wait_for(lambda: folded(site.events(name)) == events_of(name, rows), site.logs)
+    events = events_of(name, rows, site.groups[name]["states"]["speed"])
+    wait_for(lambda: folded(site.events(name)) == events, site.logs)
     expected = site.mine(name, write(site.directory / f"{name}.csv", rows))
     assert expected
     wait_for(lambda: site.status(name) and site.rules(name) == expected, site.logs)
