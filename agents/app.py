@@ -12,6 +12,7 @@ from lagrules.agents.miner import miner
 from lagrules.agents.state.table import CHANGELOG, StateTable
 from lagrules.agents.synchronizer import synchronizer
 from lagrules.models.config import Config
+from lagrules.models.kafka import OUTPUT_TOPICS
 
 
 class Topology(NamedTuple):
@@ -29,11 +30,7 @@ def build_topology(config: Config) -> Topology:
     readings = app.fetches(config.kafka.topic("readings"))
     snapshots = Channel(app)
 
-    table = StateTable(
-        app,
-        changelog=app.raw_topic(config.kafka.topic(CHANGELOG)),
-        outputs=("rules", "status", "events", "forecasts", "alerts", "rejected", "flow-rules"),
-    )
+    table = StateTable(app, changelog=app.raw_topic(config.kafka.topic(CHANGELOG)), outputs=OUTPUT_TOPICS)
 
     app.agent(sensors, name="ingest")(app.or_fail(ingest))
     app.agent(readings, name="synchronizer")(app.or_fail(partial(synchronizer, to_miner=snapshots)))

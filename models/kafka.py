@@ -14,10 +14,11 @@ from lagrules.models.options import Options
 from lagrules.models.properties import Property, check_property
 
 TOPIC_PATTERN = r"[A-Za-z0-9._-]{1,249}"
-OWN_TOPICS = "readings changelog progress placements rules status events forecasts alerts rejected flow-rules".split()  # noqa: SIM905
+OUTPUT_TOPICS = "rules", "status", "events", "forecasts", "alerts", "rejected", "flow-rules"
+OWN_TOPICS = "readings", "changelog", "progress", "placements", *OUTPUT_TOPICS
+LOOPBACK_HOSTS = "localhost", "127.0.0.1", "::1"
 
 _BROKER = re.compile(r"(?:\w+://)?(?P<host>[\w.-]+|\[[\da-fA-F:.]+\])(?::(?P<port>\d{1,5}))?/?")
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class OAuth(Options):
@@ -33,7 +34,7 @@ class OAuth(Options):
     extensions: dict[Annotated[str, StringConstraints(pattern="^[A-Za-z]+$")], str] = Field(default_factory=dict)
 
     def client_secret(self) -> str:
-        return _secret(self.client_secret_env, "kafka.oauth needs a client secret")
+        return read_secret(self.client_secret_env, "kafka.oauth needs a client secret")
 
     @field_validator("token_url")
     @classmethod
@@ -41,7 +42,8 @@ class OAuth(Options):
         parts = urlsplit(url or "")
         if "@" in parts.netloc:
             raise ValueError("it must hold no login; set client_id, and the secret in the environment")
-        if url and not (parts.hostname and parts.scheme in ("https", "http" if parts.hostname in _LOOPBACK else None)):
+        schemes = ("https", "http") if parts.hostname in LOOPBACK_HOSTS else ("https",)
+        if url and not (parts.hostname and parts.scheme in schemes):
             raise ValueError("it must start with https://, or the client secret would travel in the clear")
         return url
 
@@ -75,10 +77,10 @@ class Kafka(Options):
         return f"{self.prefix}.{name}"
 
     def password(self) -> str:
-        return _secret(self.password_env, "kafka.sasl_mechanism needs a password")
+        return read_secret(self.password_env, "kafka.sasl_mechanism needs a password")
 
     def key_password(self) -> str:
-        return _secret(self.key_password_env, "kafka.key_file is encrypted")
+        return read_secret(self.key_password_env, "kafka.key_file is encrypted")
 
     @field_validator("brokers")
     @classmethod
@@ -132,7 +134,7 @@ class Kafka(Options):
         return self
 
 
-def _secret(variable: str, need: str) -> str:
+def read_secret(variable: str, need: str) -> str:
     if not (secret := os.environ.get(variable)):
         raise ConfigError(f"{need}: set {variable} in the environment")
     return secret

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import field_validator, model_validator
 
+from lagrules.models.kafka import LOOPBACK_HOSTS, read_secret
 from lagrules.models.options import Options
 
 
@@ -18,6 +19,9 @@ class SchemaRegistry(Options):
     certificate_file: Path | None = None
     key_file: Path | None = None
     key_password_env: str = "LAGRULES_REGISTRY_KEY_PASSWORD"
+
+    def password(self) -> str:
+        return read_secret(self.password_env, "schema_registry.username needs a password")
 
     @field_validator("url")
     @classmethod
@@ -37,6 +41,6 @@ class SchemaRegistry(Options):
         in_the_clear = [parts.hostname for parts in map(urlsplit, self.url.split(",")) if parts.scheme == "http"]
         if in_the_clear and (self.ca_file or self.certificate_file):
             raise ValueError("ca_file and certificate_file need a url with https://")
-        if self.username and not {"localhost", "127.0.0.1", "::1"}.issuperset(in_the_clear):
+        if self.username and not set(LOOPBACK_HOSTS).issuperset(in_the_clear):
             raise ValueError("username needs a url with https://, or the password would travel in the clear")
         return self

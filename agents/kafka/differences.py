@@ -27,7 +27,7 @@ class Difference(NamedTuple):
     """Whether it keeps a worker from starting."""
 
 
-class Survey:
+class Audit:
     """Our topics as they are now. `refusals` says why those that we tried to create could not be."""
 
     def __init__(self, cluster: Cluster, refusals: Mapping[str, str] | None = None) -> None:

@@ -5,10 +5,11 @@ from typing import Literal, NamedTuple
 
 from lagrules.agents.kafka.clients import MAX_MESSAGE_BYTES
 from lagrules.models.config import Config
-from lagrules.models.kafka import Kafka
+from lagrules.models.kafka import OWN_TOPICS, Kafka
 from lagrules.models.spans import DAY_MS
 
 TopicSettings = Mapping[str, str | float]
+Pattern = Literal["literal", "prefixed"]
 
 REPLICAS = 3
 
@@ -19,7 +20,7 @@ def _log(days: int) -> TopicSettings:
 
 # Only what the promises need, which every managed service allows.
 _STATE: TopicSettings = {"cleanup.policy": "compact"}
-_TOPICS: dict[str, TopicSettings] = {
+_SETTINGS: dict[str, TopicSettings] = {
     "readings": _log(7),
     "changelog": _STATE,
     "progress": _STATE,
@@ -53,14 +54,15 @@ class TopicNeed(NamedTuple):
 
 class Acl(NamedTuple):
     resource: Literal["topic", "group", "transactional-id"]
-    pattern: Literal["literal", "prefixed"]
+    pattern: Pattern
     name: str
     operations: tuple[str, ...]
 
 
 def own_needs(kafka: Kafka, partitions: int) -> list[TopicNeed]:
     needs = []
-    for name, settings in _TOPICS.items():
+    for name in OWN_TOPICS:
+        settings = _SETTINGS[name]
         tuning = dict(_SMALL_SEGMENTS if settings is _STATE else {})
         if name in _TOMBSTONES_MS:
             tuning["delete.retention.ms"] = _TOMBSTONES_MS[name]
@@ -78,16 +80,13 @@ def acls(config: Config) -> list[Acl]:
     """All that a worker's principal must be allowed. The other commands need no more, but `replay` writes."""
     kafka = config.kafka
     create = ("Create",) if kafka.create_topics else ()
-    sources = {("literal", section.topic) for section in config.flows.values()}
+    sources: set[tuple[Pattern, str]] = {("literal", section.topic) for section in config.flows.values()}
     for group in config.groups.values():
         start, found, _ = group.topic.partition("{sensor}") if isinstance(group.topic, str) else ("", "", "")
         sources |= {("prefixed", start)} if start and found else {("literal", topic) for topic in group.topics}
     return [
         Acl("topic", "prefixed", kafka.topic(""), ("Read", "Write", "Describe", "DescribeConfigs", *create)),
-        *(
-            Acl("topic", "prefixed" if pattern == "prefixed" else "literal", name, ("Read", "Describe"))
-            for pattern, name in sorted(sources)
-        ),
+        *(Acl("topic", pattern, name, ("Read", "Describe")) for pattern, name in sorted(sources)),
         Acl("group", "literal", kafka.prefix, ("Read", "Describe")),
         Acl("group", "literal", kafka.topic("reader"), ("Describe",)),
         Acl("transactional-id", "prefixed", kafka.topic(""), ("Write", "Describe")),

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from lagrules.agents.kafka.cluster import Cluster, partitions_of
 from lagrules.agents.kafka.creation import create
-from lagrules.agents.kafka.differences import Survey, in_words, refuse_faults, settings_of
+from lagrules.agents.kafka.differences import Audit, in_words, refuse_faults, settings_of
 from lagrules.agents.kafka.needs import source_need
 from lagrules.models.config import Config
 from lagrules.models.errors import LagrulesError
@@ -48,15 +48,15 @@ def ensure_topics(cluster: Cluster, worker: Config | None = None) -> int:
 
     The error names every fault, and with a `worker`'s configuration also every ACL that it lacks.
     """
-    survey = Survey(cluster)
-    if survey.missing and cluster.kafka.create_topics:
-        _report_deleted(cluster, survey)
-        survey = Survey(cluster, create(cluster, survey.missing))
-    differences = list(survey.of_topics())
-    refuse_faults([*differences, *(survey.of_access(worker) if worker else ())])
+    audit = Audit(cluster)
+    if audit.missing and cluster.kafka.create_topics:
+        _report_deleted(cluster, audit)
+        audit = Audit(cluster, create(cluster, audit.missing))
+    differences = list(audit.of_topics())
+    refuse_faults([*differences, *(audit.of_access(worker) if worker else ())])
     for line in in_words(differences):
         log.warning("%s", line)
-    return survey.partitions
+    return audit.partitions
 
 
 def ensure_sources(cluster: Cluster, names: Iterable[str]) -> None:
@@ -74,9 +74,9 @@ def compacted(cluster: Cluster, names: Iterable[str]) -> list[str]:
     return [name for name, own in settings_of(cluster, names).items() if "compact" in own.get("cleanup.policy", "")]
 
 
-def _report_deleted(cluster: Cluster, survey: Survey) -> None:
+def _report_deleted(cluster: Cluster, audit: Audit) -> None:
     inner = {cluster.kafka.topic(name): effect for name, effect in _IF_DELETED.items()}
-    gone = [need.name for need in survey.missing if need.name in inner]
-    if gone and any(cluster.ends(partitions_of(cluster.topics(inner.keys() & survey.visible))).values()):
+    gone = [need.name for need in audit.missing if need.name in inner]
+    if gone and any(cluster.ends(partitions_of(cluster.topics(inner.keys() & audit.visible))).values()):
         for name in gone:
             log.error("topic %s was deleted, and is made again: %s", name, inner[name])

@@ -34,11 +34,6 @@ class Registry:
         self._options = options
         self._schemas: dict[int, Schema] = {}
         self._failure, self._retry_at = "", 0.0
-        self._login = {}
-        if options.username:
-            if not (password := os.environ.get(options.password_env)):
-                raise ConfigError(f"schema_registry.username needs a password: set {options.password_env}")
-            self._login = {"basic.auth.user.info": f"{options.username}:{password}"}
         self._client = self._connect()
 
     def schema(self, id: int) -> Schema | None:
@@ -67,9 +62,10 @@ class Registry:
         if options.key_file:
             # Without a password, OpenSSL would ask for one on the terminal.
             tls["ssl.key.password"] = os.environ.get(options.key_password_env, "")
+        login = {"basic.auth.user.info": f"{options.username}:{options.password()}"} if options.username else {}
         patience = {"timeout": _TIMEOUT_SECONDS, "max.retries": 0}
         try:
-            return SchemaRegistryClient({"url": options.url, **patience, **tls, **self._login})
+            return SchemaRegistryClient({"url": options.url, **patience, **tls, **login})
         except OSError as error:
             named = ", ".join(str(path) for path in files.values() if path)
             hint = f"; an encrypted key needs {options.key_password_env}" if options.key_file else ""

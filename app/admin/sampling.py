@@ -15,7 +15,7 @@ from lagrules.agents.jobs.job import Decoder, Job
 from lagrules.agents.jobs.kinds import decoders_of, new_job
 from lagrules.agents.jobs.sensors.decoder import Payload
 from lagrules.agents.kafka.cluster import Cluster, partitions_of
-from lagrules.agents.kafka.differences import Survey, refuse_faults
+from lagrules.agents.kafka.differences import Audit, refuse_faults
 from lagrules.agents.kafka.records import Records
 from lagrules.agents.kafka.topics import compacted
 from lagrules.agents.monitor.trouble import Watch
@@ -45,8 +45,8 @@ class Finding(NamedTuple):
 def sample_topics(config: Config) -> tuple[list[Finding], list[str]]:
     """How each topic is read, and the faults that would keep a worker from counting its records."""
     cluster, decoders = Cluster(config.kafka), decoders_of(config)
-    survey = Survey(cluster)
-    refuse_faults([*survey.of_topics(), *survey.of_access(config)])
+    audit = Audit(cluster)
+    refuse_faults([*audit.of_topics(), *audit.of_access(config)])
     if cluster.topics([config.kafka.topic("placements")]):
         refuse_another_deployment(cluster, config, read_placements(cluster))
     samples = _samples(cluster, config)

@@ -6,7 +6,7 @@ import pytest
 from confluent_kafka import KafkaError, KafkaException
 
 from lagrules.agents.kafka.cluster import Cluster
-from lagrules.agents.kafka.differences import Survey, settings_of
+from lagrules.agents.kafka.differences import Audit, settings_of
 from lagrules.agents.kafka.topics import ensure_sources, ensure_topics
 from lagrules.models.errors import ConfigError
 from lagrules.models.kafka import OWN_TOPICS, Kafka
@@ -56,7 +56,7 @@ def test_settings_that_a_service_refuses_are_done_without(cluster, monkeypatch, 
 
     monkeypatch.setattr(cluster.admin, "create_topics", with_limits)
     assert ensure_topics(cluster) == 1
-    assert not list(Survey(cluster).of_topics())
+    assert not list(Audit(cluster).of_topics())
     assert granted[cluster.kafka.topic("changelog")].keys() & {"segment.bytes", "min.insync.replicas"} == extras
 
 

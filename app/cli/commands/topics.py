@@ -29,7 +29,7 @@ def command(
       lagrules topics corridor.toml --offline --format jsonl
     """
     from lagrules.agents.kafka.cluster import Cluster
-    from lagrules.agents.kafka.differences import Survey
+    from lagrules.agents.kafka.differences import Audit
     from lagrules.agents.kafka.needs import REPLICAS
     from lagrules.models.config import Config
     from lagrules.models.errors import BrokerError
@@ -43,10 +43,10 @@ def command(
         cluster = Cluster(kafka)
     except BrokerError as error:
         raise BrokerError(f"{error}\nWith --offline, this command needs no cluster.") from None
-    survey = Survey(cluster)
+    audit = Audit(cluster)
     # Two brokers are more likely three with one down than a whole cluster.
-    _print_needs(settings, survey.partitions, kafka.replication or (REPLICAS if cluster.brokers > 1 else 1), format)
-    differences = [*survey.of_topics(), *survey.of_access(settings)]
+    _print_needs(settings, audit.partitions, kafka.replication or (REPLICAS if cluster.brokers > 1 else 1), format)
+    differences = [*audit.of_topics(), *audit.of_access(settings)]
     _print_differences(differences, format)
     if any(difference.is_fault for difference in differences):
         raise Exit(1)
