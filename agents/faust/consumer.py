@@ -152,9 +152,9 @@ class Consumer(faust_driver.Consumer):
         ready = {tp: r for tp, r in fetcher._records.items() if tp in partitions and isinstance(r, FetchResult)}
         share = max(_FETCH_RECORDS // max(sum(tp.topic != self.listener.readings for tp in ready), 1), _LEAST_SHARE)
         for tp, result in ready.items():
-            if more := unpack(result, share):
+            if more := unpack(tp, result, share):
                 records[tp] = Records.concat([records[tp], more]) if tp in records else more
-                records[tp].last_ms = more.last_ms
+                records[tp].last_ms, records[tp].received_at = more.last_ms, result._created
             if not result.has_more():
                 del fetcher._records[tp]
                 fetcher._notify(fetcher._wait_consume_future)

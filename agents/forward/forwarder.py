@@ -4,6 +4,7 @@ Ingest stores nothing. Whenever it starts, it goes back to the offsets that each
 whatever it then sees twice. That also lets a new or rebuilt job read a topic that others have already consumed.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import partial
@@ -58,6 +59,7 @@ class Forwarder:
                 self.positions[partition] = min(position, self.positions.get(partition, position))
         self._heads = {partition: Head(position) for partition, position in self.positions.items()}
         self._caught_up_ms = clock.now_ms()
+        self._checked_at: dict[str, float] = {}
 
     def forward(self, fetch: Fetch) -> None:
         """Decode `fetch` and write it to `readings`. It returns once the brokers have it."""
@@ -84,7 +86,8 @@ class Forwarder:
 
     def _check(self, moved: Fetch) -> None:
         # Records carry only their topic's name, which a new topic may have taken since the assignment began.
-        names = {name for name, _ in moved}
+        names = {name for (name, _), own in moved.items() if own.received_at >= self._checked_at.get(name, -math.inf)}
+        self._checked_at |= dict.fromkeys(names, clock.seconds())
         if {name: self._topics[name] for name in names} != self._cluster.topics(names):
             raise BrokerError("a topic of readings was deleted or has changed")
         for partition, own in moved.items():

@@ -1,5 +1,6 @@
 """Kafka's records: one by one going out, and in columns coming in, so that a loop over them can run in C."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -37,6 +38,8 @@ class Records:
     """If the partition has nothing left after these records, when the broker last said so."""
     last_ms: int | None = None
     """Kafka's timestamp of the last record."""
+    received_at: float = math.inf
+    """By `clock.seconds`, when the brokers' answer had come. A large one is handed on in several fetches."""
     transactions: Sequence[range] = ()
     """Offsets that transactions take up: their markers, and their records whether committed or not."""
     documents: list[Any] | None = None
@@ -85,7 +88,7 @@ class Records:
         """One of `count` equal parts, as if it had been fetched by itself."""
         first, end = (-(-len(self) * n // count) for n in (number, number + 1))
         part = self[first:end]
-        part.transactions = self.transactions
+        part.transactions, part.received_at = self.transactions, self.received_at
         if end < len(self):
             part.end = int(self.offsets[end - 1]) + 1
         else:
