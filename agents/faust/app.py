@@ -78,7 +78,7 @@ def new_app(config: Config) -> App:
     kafka, topics = config.kafka, len(config.source_topics)
     given = kafka.properties.get
     # What is fetched ahead from each of the producers' partitions, so that all of it stays within about 256 MB.
-    share = min(max((256 << 20) // topics, 64 << 10), 4 << 20)
+    share = min(max((256 << 20) // topics, 64 << 10), 8 << 20)
     app = App(
         kafka.prefix,
         broker=[f"kafka://{broker}" for broker in kafka.brokers.split(",")],

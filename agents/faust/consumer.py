@@ -26,7 +26,8 @@ from lagrules.agents.kafka.records import NO_RECORDS, Partition, Records
 from lagrules.agents.pace import Pace
 
 _FETCH_SECONDS = 0.2
-_FETCH_RECORDS = 200_000
+_FETCH_RECORDS = 500_000
+"""Each group has a fixed cost for a fetch, which in a backlog many readings should share."""
 _LEAST_SHARE = 200
 
 # Asking after a topic that was deleted would have the brokers make it again, with their own defaults.

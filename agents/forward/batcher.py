@@ -7,7 +7,9 @@ and its next batch covers what lies between.
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,7 +18,6 @@ from lagrules.agents.kafka.cluster import Topic, own_topics
 from lagrules.agents.kafka.records import Partition, Records
 from lagrules.agents.state.batches import Batch, Bookmark, OffsetRange, Skipped
 from lagrules.agents.state.progress import Progress
-from lagrules.models.packing import pack
 
 MAX_KEPT_BYTES = 1 << 20
 """How much of an oversized record reaches `rejected`."""
@@ -55,6 +56,12 @@ class _Cursor:
     bookmark: Bookmark
     drained: bool | None = None
     waiting: str | None = None
+
+
+class _Part(NamedTuple):
+    ranges: Sequence[OffsetRange]
+    rows: slice
+    originals: bytes
 
 
 class Batcher:
@@ -106,16 +113,11 @@ class Batcher:
         if not ranges:
             return
         records = share.records if len(rows) == len(share.records) else share.records[rows]
-        for some, part in _cut_to_fit(ranges, records):
-            payload, rejections = share.decode(rows[part])
-            keys, values = records.keys[part], records.values[part]
-            for row, _, _ in rejections:
-                keys[row], values[row] = (each and each[:MAX_KEPT_BYTES] for each in (keys[row], values[row]))
-            contents = records.offsets[part], payload, rejections, pack((keys, values))
+        for some, part, originals in _cut_to_fit(ranges, records):
             entries = None if records.entries is None else records.entries[part]
-            yield Batch(
-                self._generation, self._decoder.layout, now_ms, some, *contents, skipped=skipped(), entries=entries
-            )
+            contents = records.offsets[part], *share.decode(rows[part]), originals
+            origin = self._generation, self._decoder.layout, now_ms
+            yield Batch(*origin, some, *contents, skipped=skipped(), entries=entries)
 
     def _new_rows(self, share: Share) -> tuple[NDArray[np.intp], dict[Partition, int]]:
         """The rows that the job has not had, and how many of them each partition gave. Another job may be behind."""
@@ -155,12 +157,20 @@ def _has_news(head: Head, cursor: _Cursor) -> bool:
     return turned or head.gap is not None or (drained and head.end > cursor.end)
 
 
-def _cut_to_fit(ranges: Sequence[OffsetRange], records: Records) -> Iterator[tuple[Sequence[OffsetRange], slice]]:
+def _cut_to_fit(ranges: Sequence[OffsetRange], records: Records) -> Iterator[_Part]:
     """`ranges` and their `records` in parts that each fit one Kafka message. A range is cut in two where need be."""
-    sizes = records.sizes() + _ROW_BYTES
-    if sizes.sum() <= _BATCH_BYTES:
-        yield ranges, slice(None)
+    row_bytes = _ROW_BYTES * len(records)
+    if row_bytes < _BATCH_BYTES and row_bytes + len(originals := _packed(records.keys, records.values)) <= _BATCH_BYTES:
+        yield _Part(ranges, slice(None), originals)
         return
+    sizes = records.sizes() + _ROW_BYTES
+
+    def part_of(some: Sequence[OffsetRange], rows: slice) -> _Part:
+        columns = records.keys[rows], records.values[rows]
+        if sizes[rows].max(initial=0) > MAX_KEPT_BYTES:
+            return _Part(some, rows, _packed(*([each and each[:MAX_KEPT_BYTES] for each in own] for own in columns)))
+        return _Part(some, rows, _packed(*columns))
+
     message = (np.cumsum(sizes) - sizes) // _BATCH_BYTES
     cuts = deque((np.flatnonzero(np.diff(message)) + 1).tolist())
     part: list[OffsetRange] = []
@@ -169,9 +179,13 @@ def _cut_to_fit(ranges: Sequence[OffsetRange], records: Records) -> Iterator[tup
         while cuts and cuts[0] < done + rest.rows:
             cut = cuts.popleft()
             offset, rows = int(records.offsets[cut]), cut - done
-            yield [*part, rest._replace(end=offset, rows=rows, drained_ms=None)], slice(begun, cut)
+            yield part_of([*part, rest._replace(end=offset, rows=rows, drained_ms=None)], slice(begun, cut))
             rest = rest._replace(start=offset, rows=rest.rows - rows, expired=(0, 0), compacted=0)
             part, begun, done = [], cut, cut
         part.append(rest)
         done += rest.rows
-    yield part, slice(begun, None)
+    yield part_of(part, slice(begun, None))
+
+
+def _packed(*columns: list[bytes | None]) -> bytes:
+    return msgspec.msgpack.encode(columns)

@@ -8,13 +8,14 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from functools import partial
+from itertools import chain
 
 from lagrules.agents import clock
 from lagrules.agents.forward.admission import Admission
 from lagrules.agents.forward.batcher import Batcher, Gap, Head
 from lagrules.agents.forward.strangers import Strangers
 from lagrules.agents.forward.truncation import rewinds
-from lagrules.agents.jobs.job import Decoder
+from lagrules.agents.jobs.job import Decoder, Share
 from lagrules.agents.jobs.kinds import readers_of
 from lagrules.agents.kafka.cluster import Cluster, Topic
 from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Partition
@@ -71,18 +72,23 @@ class Forwarder:
         self._check(moved)
         now_ms = clock.now_ms()
         due = self._move_heads(fetch, moved) | self._due_by_time(now_ms)
-        shares = dict(share for reader in set(self._readers.values()) for share in reader.shares(moved, now_ms))
+        shares = [reader.shares(moved, now_ms) for reader in dict.fromkeys(self._readers.values())]
         for (topic, _), own in moved.items():
             if skipped := own.skipped():
                 metrics.SKIPPED.labels(topic).inc(skipped.total())
                 self._strangers.add(topic, skipped)
-        readings = self._cluster.kafka.topic("readings")
-        for name in sorted(due | shares.keys()):
-            share = shares.get(name) or self._readers[name].nothing(now_ms)
-            for batch in self._batchers[name].batches(self._heads, share, partial(self._strangers.take, name), now_ms):
-                self._sender.send(readings, name, batch.pack(), partition=self._placements[name].partition)
+        for name, share in chain(*shares):
+            self._send(name, share, now_ms)
+            due.discard(name)
+        for name in sorted(due):
+            self._send(name, self._readers[name].nothing(now_ms), now_ms)
         self._sender.flush()
         self.positions.update((partition, own.end) for partition, own in moved.items())
+
+    def _send(self, name: str, share: Share, now_ms: int) -> None:
+        readings, partition = self._cluster.kafka.topic("readings"), self._placements[name].partition
+        for batch in self._batchers[name].batches(self._heads, share, partial(self._strangers.take, name), now_ms):
+            self._sender.send(readings, name, batch.pack(), partition=partition)
 
     def _check(self, moved: Fetch) -> None:
         # Records carry only their topic's name, which a new topic may have taken since the assignment began.

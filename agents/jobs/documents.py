@@ -170,7 +170,7 @@ def follow(document: Any, path: str) -> Any:
 
 def _plain_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:
     """The values, with NaN for None, if all the others are finite numbers."""
-    if not set(map(type, values)) <= {float, int, NoneType}:
+    if not {float, int, NoneType}.issuperset(map(type, values)):
         return None
     try:
         numbers = np.array(values, np.float64)

@@ -85,7 +85,7 @@ class Reader(Protocol):
     """Does the work of several jobs' decoders at once."""
 
     def shares(self, fetch: Fetch, now_ms: int) -> Iterator[tuple[str, Share]]:
-        """Of the jobs that have any records in `fetch`."""
+        """Of the jobs that have any records in `fetch`. Those count as taken at once, and are read when asked for."""
 
     def nothing(self, now_ms: int) -> Share:
         """That of a job that has none."""

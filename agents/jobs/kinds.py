@@ -63,8 +63,8 @@ class _SoleReader:
 
     def shares(self, fetch: Fetch, now_ms: int) -> Iterator[tuple[str, Share]]:
         own = {p: self._decoder.select(p[0], records) for p, records in fetch.items() if p[0] == self._topic}
-        if any(own.values()):
-            yield self._name, self._share(Records.concat(list(own.values())), own, now_ms)
+        parts = list(own.values())
+        return iter([(self._name, self._share(Records.concat(parts), own, now_ms))] if any(parts) else [])
 
     def nothing(self, now_ms: int) -> Share:
         return self._share(NO_RECORDS, {}, now_ms)

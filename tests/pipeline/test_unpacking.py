@@ -49,6 +49,7 @@ def test_any_portions_give_aiokafkas_records_and_positions(seed, monkeypatch):
     while theirs.has_more():
         if rng.random() < 0.3:
             assert [record.offset for record in ours.getall(1)] == [record.offset for record in theirs.getall(1)]
+            continue
         most = rng.choice([1, 3, 8, 100])
         records, expected = unpack(PARTITION, ours, most), theirs.getall(most)
         rows = zip(records.offsets, records.keys, records.values, strict=True)

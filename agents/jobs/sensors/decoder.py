@@ -14,7 +14,7 @@ from lagrules.agents.jobs.entries import Splitter
 from lagrules.agents.jobs.job import PLAUSIBLE_MS, Share, TopicRuns
 from lagrules.agents.jobs.parsing import Parser
 from lagrules.agents.jobs.sensors.routes import NO_SENSOR, NOWHERE, Routes
-from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Records, factorize
+from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Partition, Records, factorize
 from lagrules.mining.align.alignment import align
 from lagrules.mining.align.measures import never_negative
 from lagrules.models.config import Config
@@ -27,6 +27,8 @@ from lagrules.models.spans import DAY_MS
 MAX_STATE_CHARACTERS = 200
 _BLOCK_RECORDS = 8192
 """So many are parsed at a time, and their documents are still in the processor's cache when they are read."""
+
+_Routed = tuple[Records, NDArray[np.intp]]
 
 
 class Payload(NamedTuple):
@@ -111,8 +113,9 @@ class GroupsReader:
 
     def shares(self, fetch: Fetch, now_ms: int) -> Iterator[tuple[str, Share]]:
         taken = {where: self.select(where[0], own) for where, own in fetch.items() if own and where[0] in self.routes}
-        if not taken:
-            return
+        return self._dealt(taken, now_ms) if taken else iter(())
+
+    def _dealt(self, taken: Mapping[Partition, _Routed], now_ms: int) -> Iterator[tuple[str, Share]]:
         partitions, parts = list(taken), [own for own, _ in taken.values()]
         records, routes = Records.concat(parts), np.concatenate([own for _, own in taken.values()])
         source = np.repeat(np.arange(len(parts)), list(map(len, parts)))
@@ -126,7 +129,7 @@ class GroupsReader:
         no_rows = np.zeros(0, np.intp)
         return Share(NO_RECORDS, (), partial(_Decoded(self._dialect, 0).payload, no_rows, no_rows.astype(np.int32)))
 
-    def select(self, topic: str, records: Records) -> tuple[Records, NDArray[np.intp]]:
+    def select(self, topic: str, records: Records) -> _Routed:
         """The records, or their entries, that some group takes, and the route of each."""
         if self._splitter:
             records = records.split(self._splitter.split)

@@ -43,6 +43,8 @@ class _Refresh(NamedTuple):
     fit: Fit | None
     surveyed: Surveyed
     misses: Sequence[Mapping[str, Any]]
+    first_fit: Callable[[], Fit | None] | None
+    """It follows as a step of its own, so that rules need not wait for it."""
 
 
 class GroupMiner:
@@ -56,9 +58,10 @@ class GroupMiner:
         self.forecasts = GroupForecasts(name, group, format)
         self._survey = GroupSurvey(name, group, self.forecasts)
         self.recent_ticks = recent_ticks(group)
-        self._stale = self._behind = self._owes_a_fit = False
+        self._stale = self._behind = self._owes_a_fit = self._has_learnt = False
         self._refreshed_at, self._rest_seconds = clock.seconds(), 0
         self._refresh: Future[_Refresh] | None = None
+        self._first_fit: Future[Fit | None] | None = None
         self._error: str | None = None
 
     def mine(self, snapshots: Sequence[Snapshot], background: Background | None) -> list[Record]:
@@ -71,9 +74,7 @@ class GroupMiner:
             outputs += event_records(self._name, closed, self._group.grid, self._format) + ended if background else []
         if not background:
             return []
-        if self._refresh and self._refresh.done():
-            outputs += self._adopt(self._refresh)
-            self._refresh = None
+        outputs += self._take_finished(background)
         outputs += self.forecasts.publish(snapshots)
         self._behind = snapshots[-1].behind if snapshots else self._behind
         outputs += self._survey.publish(self._behind)
@@ -106,7 +107,7 @@ class GroupMiner:
 
     def _start_refresh(self, background: Background) -> Future[_Refresh] | None:
         """If one is due. A fit takes far longer than the rest, and is of no use in a backlog's past."""
-        if (as_of := self.forecasts.last_tick) is None:
+        if self._first_fit or (as_of := self.forecasts.last_tick) is None:
             return None
         learn = not self._behind or self.forecasts.is_at_present
         wanted = self._stale or (learn and self._owes_a_fit)
@@ -116,7 +117,8 @@ class GroupMiner:
         self._stale, self._owes_a_fit, self._refreshed_at = False, not learn, clock.seconds()
         self._rest_seconds = self._summary.events_held // _EVENTS_RECOUNTED_A_SECOND
         steps = self._summary.snapshot(), self._survey.surveying(), self.forecasts.fitting(learn)
-        return background(partial(self._run, *steps, as_of))
+        is_first, self._has_learnt = learn and not (self._has_learnt or self.forecasts.fit), self._has_learnt or learn
+        return background(partial(self._run, *steps, as_of, is_first))
 
     def _run(
         self,
@@ -124,21 +126,33 @@ class GroupMiner:
         survey: Callable[[Mined], Surveyed],
         fit: Callable[[Mined], Fit | None],
         as_of: int,
+        is_first_fit: bool,
     ) -> _Refresh:
         with metrics.REFRESH.labels(self._name).time():
             mined, _ = surveyed = survey(query())
             misses = rule_frame(mined.misses, self._group.grid).to_dicts() if mined.misses else []
-            return _Refresh(as_of, encode_rules(mined.rules, self._frames, self._format), fit(mined), surveyed, misses)
+            rules = encode_rules(mined.rules, self._frames, self._format)
+            if is_first_fit:
+                return _Refresh(as_of, rules, None, surveyed, misses, partial(fit, mined))
+            return _Refresh(as_of, rules, fit(mined), surveyed, misses, None)
 
-    def _adopt(self, finished: Future[_Refresh]) -> list[Record]:
+    def _take_finished(self, background: Background) -> list[Record]:
         try:
-            refresh = finished.result()
+            if self._first_fit and self._first_fit.done():
+                fitted, self._first_fit = self._first_fit, None
+                self.forecasts.fit = fitted.result()
+            if self._refresh and self._refresh.done():
+                refreshed, self._refresh = self._refresh, None
+                return self._adopt(refreshed.result(), background)
         except ConfigError as error:
             # The summary is sound, so it goes on taking events: a restart with other thresholds loses nothing.
             if str(error) != self._error:
                 log.error("%s keeps its last rules: %s", self._name, error)
             self._error = str(error)
-            return []
+        return []
+
+    def _adopt(self, refresh: _Refresh, background: Background) -> list[Record]:
+        self._first_fit = background(refresh.first_fit) if refresh.first_fit else None
         self.forecasts.fit, self._error = refresh.fit, None
         self._survey.adopt(refresh.surveyed)
         as_of, doubtful = self._group.grid.label(refresh.as_of), [doubt._asdict() for doubt in self._survey.doubts]
