@@ -29,7 +29,7 @@ class Batches:
         self._batches, self._transactions = reader._records, transactions
         self.has_next = self._batches.has_next
         self.rest: Iterable[Any] = ()
-        reader._records, reader._contains_abort_marker, reader._consumer_record = self, _is_abort_marker, _as_it_is
+        reader._records, reader._contains_abort_marker = self, _is_abort_marker
 
     @classmethod
     def watches(cls, result: FetchResult) -> bool:
@@ -80,6 +80,7 @@ def unpack(partition: TopicPartition, result: FetchResult, most: int) -> Records
     if not (result.has_more() and result.check_assignment(partition)):
         return Records.of(())
     reader = result._partition_records
+    reader._consumer_record = _as_it_is
     unread = chain.from_iterable(part for first in reader for part in ((first,), reader._records.rest))
     offsets, records = list[NDArray[np.int64]](), Records.of(())
     while some := list(islice(unread, min(most - len(records), _RECORDS_AT_ONCE))):
