@@ -1,5 +1,6 @@
 """Readings in columns: what files and topics both decode to."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -11,6 +12,8 @@ EARLIEST_MS = -30_610_224_000_000
 LATEST_MS = 253_402_300_800_000
 """Times lie in the years 1000 to 9999, so before `LATEST_MS`. A year 24 would be a misread 2024."""
 NEVER_MS = EARLIEST_MS - 1
+LANE_NAME = re.compile("(lane|voie|spur|fahrspur|fahrstreifen|carril|corsia|rijstrook)_?(id|no|nr|number)?")
+"""That of a column or a field that says which lane a reading is of."""
 WHOLE_STATION = 0
 """The lane of a reading that is not of one lane."""
 

@@ -115,9 +115,10 @@ class Batcher:
         records = share.records if len(rows) == len(share.records) else share.records[rows]
         for some, part, originals in _cut_to_fit(ranges, records):
             entries = None if records.entries is None else records.entries[part]
-            contents = records.offsets[part], *share.decode(rows[part]), originals
+            payload, rejections = share.decode(rows[part])
             origin = self._generation, self._decoder.layout, now_ms
-            yield Batch(*origin, some, *contents, skipped=skipped(), entries=entries)
+            contents = some, records.offsets[part], payload, rejections, originals
+            yield Batch(*origin, *contents, skipped=skipped(), entries=entries, trouble=share.trouble)
 
     def _new_rows(self, share: Share) -> tuple[NDArray[np.intp], dict[Partition, int]]:
         """The rows that the job has not had, and how many of them each partition gave. Another job may be behind."""

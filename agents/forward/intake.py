@@ -39,6 +39,7 @@ class Intake:
         self._unread = set(self._topics) if begins_rebuild else self._topics.intersection(stored.unread or ())
         self._rejected, self._taken, self._lost = Counter(stored.rejected), stored.taken, stored.lost
         self._behind = False
+        self._trouble: str | None = None
         self._due_at = clock.seconds()
         self.snapshot = self._snapshot()
         """The newest, without what it gave."""
@@ -72,7 +73,9 @@ class Intake:
         consumed = Consumed(dict(self._ledger), drained_ms, unread, *counts, *rest)
         parts, status = self._job.dump_synchronizer()
         waiting = next((f"its records wait, since {reason}" for reason in self._waiting.values()), None)
-        status = replace(status, trouble=waiting or self._watch.trouble(status.silent) or status.trouble)
+        status = replace(
+            status, trouble=waiting or self._trouble or self._watch.trouble(status.silent) or status.trouble
+        )
         return Snapshot(self.offset, consumed, parts, status, self._behind)
 
     def _check_seeds(self, offset: int) -> None:
@@ -86,7 +89,7 @@ class Intake:
 
     def _admit(self, batch: Batch) -> Iterator[Record]:
         """Pass the new rows of `batch` to the job, and return the records for `rejected`."""
-        taken, lost = self._taken, self._lost
+        taken, lost, self._trouble = self._taken, self._lost, batch.trouble or self._trouble
         first_new = np.array([self._advance(each, batch.now_ms) for each in batch.slices], np.int64)
         new = batch.offsets >= first_new[batch.range_of_rows()]
         if batch.entries is not None:

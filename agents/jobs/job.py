@@ -79,6 +79,8 @@ class Share(NamedTuple):
     """Where they came from: partitions in turn, each with how many of the records."""
     decode: Callable[[slice | NDArray[np.intp]], tuple[Any, list[Rejection]]]
     """What `Decoder.decode` gives for some of the rows."""
+    trouble: str | None = None
+    """As in `Batch`."""
 
 
 class Reader(Protocol):

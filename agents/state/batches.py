@@ -72,6 +72,8 @@ class Batch:
     skipped: Skipped = field(default_factory=Skipped)
     entries: NDArray[np.int32] | None = None
     """As in `Records`. A large record's entries go on in the next batch, so a range may have rows of its `end`."""
+    trouble: str | None = None
+    """What is wrong with the job's records, though none is rejected for it."""
     format: int = FORMAT
     """That of the payload."""
 

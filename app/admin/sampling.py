@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lagrules.admin.shapes import column_names, fields_of
 from lagrules.agents.clock import now_ms
 from lagrules.agents.forward.strangers import Strangers
-from lagrules.agents.jobs.documents import Documents
 from lagrules.agents.jobs.job import Decoder, Job
 from lagrules.agents.jobs.kinds import decoders_of, new_job
-from lagrules.agents.jobs.sensors.decoder import Payload
+from lagrules.agents.jobs.sensors.decoder import GroupDecoder
 from lagrules.agents.kafka.cluster import Cluster, partitions_of
 from lagrules.agents.kafka.differences import Audit, refuse_faults
 from lagrules.agents.kafka.records import Records
@@ -22,9 +20,7 @@ from lagrules.agents.monitor.trouble import Watch
 from lagrules.agents.setup import refuse_another_deployment
 from lagrules.agents.state.batches import Batch, OffsetRange, Skipped
 from lagrules.agents.state.placements import read_placements
-from lagrules.files.known import named
 from lagrules.models.config import Config
-from lagrules.models.groups import Group
 from lagrules.models.rejections import Rejection
 from lagrules.models.wording import listed
 
@@ -58,7 +54,6 @@ def sample_topics(config: Config) -> tuple[list[Finding], list[str]]:
     findings = []
     for name, decoder in decoders.items():
         job, watch = new_job(name, config), Watch(decoder.topics, decoder.idle_timeout_ms)
-        lane = None
         for topic in decoder.topics:
             if topic not in samples:
                 findings.append(Finding(name, topic, 0, 0, "", notes[topic]))
@@ -69,12 +64,8 @@ def sample_topics(config: Config) -> tuple[list[Finding], list[str]]:
             rejections, doubtful, example = _judge(decoder, job, topic, own)
             watch.note(now_ms(), len(own), rejections, 0, skipped, doubtful)
             problem = "; ".join(filter(None, [_problem(samples[topic], own, rejections, skipped), notes.get(topic)]))
-            if name in config.groups:
-                lane = lane or _unset_lane(config.groups[name], decoder, topic, own)
             findings.append(Finding(name, topic, len(own), len(own) - len(rejections), example, problem))
-        if lane:
-            faults.append(f'{name}: its records are of lanes; set fields.lane = "{lane}"')
-        elif trouble := watch.trouble():
+        if trouble := (isinstance(decoder, GroupDecoder) and decoder.trouble) or watch.trouble():
             faults.append(f"{name}: {trouble}")
         elif not any(shares[name].values()):
             faults.append(f"{name} would get no records; check that its producers write to {listed(decoder.topics, 3)}")
@@ -99,20 +90,6 @@ def _samples(cluster: Cluster, config: Config) -> dict[str, Records]:
 def _newest_bytes(records: Records) -> Records:
     bytes_after = np.cumsum(records.sizes()[::-1])[::-1] - records.sizes()
     return records[np.flatnonzero(bytes_after < _LARGEST_SAMPLE_BYTES)]
-
-
-def _unset_lane(group: Group, decoder: Decoder, topic: str, own: Records) -> str | None:
-    """A field that tells a sensor's lanes apart. Lanes that agree, or report in turn, show no conflict."""
-    if "lane" in group.fields or not own:
-        return None
-    documents = Documents(own.documents or decoder.parser.parse(own.values))
-    columns = column_names(fields_of(documents.documents[-_SAMPLE:], None))
-    for column in named("lane", list(columns)):
-        sensors = Payload(*decoder.decode(own, [(topic, len(own))], now_ms())[0]).sensor.tolist()
-        lanes = {(s, lane) for s, lane in zip(sensors, documents.texts(columns[column]), strict=True) if lane}
-        if len(lanes) > len({sensor for sensor, _ in lanes}):
-            return columns[column]
-    return None
 
 
 def _topic_faults(cluster: Cluster, config: Config, samples: Mapping[str, Records]) -> tuple[dict[str, str], list[str]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from lagrules.files.headers import key
 from lagrules.files.tables import Table
+from lagrules.models.readings import LANE_NAME
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Export:
 
 _KNOWN = tomllib.loads(Path(__file__).with_name("known.toml").read_text("utf-8"))
 _NAMES = {role: re.compile(pattern, re.VERBOSE) for role, pattern in (_KNOWN["names"] | _KNOWN["parts"]).items()}
+_NAMES["lane"] = LANE_NAME
 TIME_PARTS: list[str] = list(_KNOWN["parts"])
 ZONE_HOURS = {name: float(hours) for name, hours in _KNOWN["zones"].items()}
 CODE = re.compile(_KNOWN["numbers"]["codes"])

@@ -84,10 +84,11 @@ class _NearSums:
     def of(self, series: Floats) -> Floats:
         """By sensor and column: the sum over the days that count there, with nearer slots counting for more."""
         sensors, days, slots = len(series), len(self._kinds), self._slots
-        if self._ticks_a_slot > 1:
-            series = np.add.reduceat(series, self._starts, axis=1) / np.float32(self._ticks_a_slot)
         by_day = np.zeros((sensors, days * slots), np.float32)
-        by_day[:, self._columns] = series
+        if self._ticks_a_slot > 1:
+            by_day[:, self._columns] = np.add.reduceat(series, self._starts, axis=1) / self._ticks_a_slot
+        else:
+            by_day[:, self._columns] = series
         near = (by_day.reshape(-1, slots) @ self._nearness).reshape(sensors, days, slots)
         by_kind = self._of_kind @ near
         without_own_day = by_kind[:, self._kinds] - near

@@ -123,3 +123,15 @@ def test_what_a_lane_cannot_say():
         assert "fields.lane changed from set to unset" in site.health("g").error
     with pytest.raises(ConfigError, match="ready-made states cannot be combined"):
         Config.parse({"groups": {"g": GROUP | {"states": {}}}})
+
+
+@pytest.mark.parametrize(("lanes", "told"), [((1, 2), True), ((1, 1), False), ((1, None), False)])
+def test_a_worker_tells_of_lanes_that_report_in_turn_and_have_no_field(lanes, told):
+    group = GROUP | {"fields": {"sensor": "station"}}
+    with Simulation(groups={"g": group | {"sensors": ["a"]}, "h": group | {"sensors": ["b"]}}) as site:
+        for lane in lanes * 2:
+            site.send("in", {"time": site.now, "station": "a", "laneId": lane, "speed": 60, "flow": 11})
+            site.send("in", {"time": site.now, "station": "b", "laneId": 3, "speed": 60, "flow": 11})
+            site.wait(40)
+        troubles = {name: site.health(name).trouble for name in "gh"}
+        assert troubles == {"g": 'its records are of lanes; set fields.lane = "laneId"' if told else None, "h": None}

@@ -14,6 +14,7 @@ from lagrules.agents.jobs.entries import Splitter
 from lagrules.agents.jobs.job import PLAUSIBLE_MS, Share, TopicRuns
 from lagrules.agents.jobs.parsing import Parser
 from lagrules.agents.jobs.sensors.routes import NO_SENSOR, NOWHERE, Routes
+from lagrules.agents.jobs.sensors.unset_lanes import UnsetLanes
 from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Partition, Records, factorize
 from lagrules.mining.align.alignment import align
 from lagrules.mining.align.measures import never_negative
@@ -65,6 +66,11 @@ class GroupDecoder:
         values = group.measures, group.missing, group.min_quality, tuple(group.names.items())
         return self.parser, self._splitter, frozenset(group.fields.items()), times, values
 
+    @property
+    def trouble(self) -> str | None:
+        """What is wrong with the records that `decode` has seen, though none is rejected for it."""
+        return self._alone.unset_lanes.troubles.get(self._name)
+
     def reader(self, names: Collection[str]) -> "GroupsReader":
         """For those groups, which have this one's dialect."""
         groups = {name: self._config.groups[name] for name in names}
@@ -109,7 +115,7 @@ class GroupsReader:
         self, groups: Mapping[str, Group], first_group_on: Mapping[str, str], parser: Parser, splitter: Splitter | None
     ) -> None:
         self.routes, self._parser, self._splitter = Routes(groups, first_group_on), parser, splitter
-        self._dialect = next(iter(groups.values()))
+        self._dialect, self.unset_lanes = next(iter(groups.values())), UnsetLanes(self.routes)
 
     def shares(self, fetch: Fetch, now_ms: int) -> Iterator[tuple[str, Share]]:
         taken = {where: self.select(where[0], own) for where, own in fetch.items() if own and where[0] in self.routes}
@@ -123,7 +129,10 @@ class GroupsReader:
         for name, rows, sensor in self.routes.deal(routes):
             places, counts = np.unique(source[rows], return_counts=True) if len(parts) > 1 else ([0], [len(rows)])
             runs = [(partitions[place], int(count)) for place, count in zip(places, counts, strict=True)]
-            yield name, Share(records[rows], runs, partial(decoded.payload, rows, sensor))
+            yield (
+                name,
+                Share(records[rows], runs, partial(decoded.payload, rows, sensor), self.unset_lanes.troubles.get(name)),
+            )
 
     def nothing(self, now_ms: int) -> Share:
         no_rows = np.zeros(0, np.intp)
@@ -153,6 +162,8 @@ class GroupsReader:
             for row in np.flatnonzero(is_nameless[rows]).tolist():
                 documents.reject(row, Reason.INVALID, "it names no sensor: set the record's key, or fields.sensor")
             decoded.read(rows, documents, now_ms)
+            if self._dialect.measures and "lane" not in self._dialect.fields:
+                self.unset_lanes.look(documents, routes[rows])
         return decoded
 
     def _names_of(self, records: Records) -> Sequence[Hashable]:
