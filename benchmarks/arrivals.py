@@ -108,19 +108,17 @@ def records_a_tick():
     events, first = loaded.events, 10 * TICKS_A_DAY
     for name, changes in {"Default": {}, "tlt": {"method": "tlt"}, "State rules": {"kind": "states"}}.items():
         settings = loaded.settings.model_copy(update=changes)
-        summary, frames, published, sent = (
-            summary_for(settings),
-            RuleFrames(settings.grid),
-            Published("i15", "json"),
-            [],
-        )
+        summary, frames, published = summary_for(settings), RuleFrames(settings.grid), Published("i15", "json")
+        sent, swapped = [], []
         summary.update(events[: first - 1])
         for row in range(first - 1, len(events)):
             summary.update(events[row : row + 1])
             if 6 * 12 - 1 <= events.ticks[row] % TICKS_A_DAY < 20 * 12:
-                outputs = published.replace(encode_rules(summary.snapshot()().rules, frames, "json"), "")
-                sent += [len(outputs) - 1] if events.ticks[row] % TICKS_A_DAY >= 6 * 12 else []
-        yield name, len(published), float(np.mean(sent)), int(np.median(sent)), int(np.quantile(sent, 0.95)), max(sent)
+                *deltas, _ = published.replace(encode_rules(summary.snapshot()().rules, frames, "json"), "")
+                if events.ticks[row] % TICKS_A_DAY >= 6 * 12:
+                    sent.append(len(deltas))
+                    swapped.append(sum(dict(headers)["op"] != "update" for *_, headers in deltas))
+        yield name, len(published), float(np.mean(sent)), max(sent), float(np.mean(swapped)), max(swapped)
 
 
 def main():
@@ -130,7 +128,9 @@ def main():
     )
     print_table("METR-LA", ["Given", "Rules between sensors", "Of the top 25, adjacent", *kept], network())
     print_table(
-        "Deltas a tick, from 06:00 to 20:00", ["I-15", "Rules", "Mean", "Median", "95%", "Most"], records_a_tick()
+        "Deltas a tick, from 06:00 to 20:00",
+        ["I-15", "Rules", "Mean", "Most", "Adds and removals, mean", "Most"],
+        records_a_tick(),
     )
     print_table("Lags found within one tick", ["Delay", "Cases", *METHODS], known_delays())
     print_table("Seeds in 100 with a rule between 8 independent sensors", ["Streams", "exact", "tlt"], false_rules())
