@@ -12,6 +12,7 @@ import numpy as np
 from lagrules.mining.arrivals.scope import Pairs, Scope
 from lagrules.mining.arrivals.significance import OF_A_RULE
 from lagrules.mining.arrivals.tallies import Tallies
+from lagrules.mining.episodes.items import ranges
 from lagrules.models.rules import Item
 
 Lead = tuple[Item, Item]
@@ -24,11 +25,18 @@ _IN_A_CYCLE = 2 / 3
 
 
 def false_leads(leads: Collection[Lead], scope: Scope, tallies_of: Callable[[Pairs], Tallies]) -> set[Lead]:
-    """Those whose successor's sensor is often first to the successor's state, and whose leader is first to neither."""
-    races = {lead: [_race(lead, item.state) for item in lead] for lead in leads}
-    tried = [race for both in races.values() for race in both if scope.tries(*race) and scope.tries(*race[::-1])]
-    won, lost = _outcomes(dict.fromkeys(tried), tallies_of) if tried else (set(), set())
-    return {lead for lead, (to_change, to_successor) in races.items() if to_successor in lost and to_change not in won}
+    """Those whose leader loses the race to the successor's state.
+
+    A leader next to a bottleneck may never get as bad as its follower. So one that enters a range around that state
+    stays, if it wins the race to that range.
+    """
+    plain = ranges(scope.settings)
+    to_state = {lead: _race(lead, lead[1].state) for lead in leads}
+    to_range = {lead: _race(lead, lead[0].state) for lead in leads if lead[1].state in plain.get(lead[0].state, ())}
+    races = dict.fromkeys([*to_state.values(), *to_range.values()])
+    tried = [race for race in races if scope.tries(*race) and scope.tries(*race[::-1])]
+    won, lost = _outcomes(tried, tallies_of) if tried else (set(), set())
+    return {lead for lead, race in to_state.items() if race in lost and to_range.get(lead) not in won}
 
 
 def _race(lead: Lead, state: str) -> Lead:

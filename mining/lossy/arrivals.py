@@ -93,14 +93,12 @@ class Stretch:
             map(np.array_equal, own[2:], pairs[2:])
         ):
             return self
-        change_of = {item: place for place, item in enumerate(own.changes)}
-        successor_of = {item: place for place, item in enumerate(own.successors)}
+        change_of, successor_of, keys = self._index
         changes = np.array([change_of.get(item, -1) for item in pairs.changes], np.int64)
         successors = np.array(
             [successor_of.get(item, successor_of.get(Item(item.sensor, _UNSEEN), -1)) for item in pairs.successors],
             np.int64,
         )
-        keys = np.append(own.successor * len(own.changes) + own.change, np.iinfo(np.int64).max)
         wanted = successors[pairs.successor] * len(own.changes) + changes[pairs.change]
         places = np.searchsorted(keys, wanted)
         places[(keys[places] != wanted) | (changes[pairs.change] < 0)] = -1
@@ -112,9 +110,20 @@ class Stretch:
             self, pairs=pairs, tallies=tallies, unread=unread, arrivals=arrivals, gaps=_taken(self.gaps, successors)
         )
 
+    @cached_property
+    def _index(self) -> tuple[dict[Item, int], dict[Item, int], Integers]:
+        """The place of each change and of each successor, and a rising key for each pair, with one past them all."""
+        own = self.pairs
+        change_of, successor_of = ({item: place for place, item in enumerate(side)} for side in own[:2])
+        keys = np.append(own.successor * len(own.changes) + own.change, np.iinfo(np.int64).max)
+        return change_of, successor_of, keys
+
     def plus(self, later: Self, settings: Settings) -> Self | None:
+        """`later` was counted under these settings."""
         census = self.census + later.census
-        if (pairs := _every_pair(census, settings)) is None:
+        # Where the states are classes, only the sensors decide the pairs.
+        same_pairs = settings.states and list(census.counts) == list(later.census.counts)
+        if (pairs := later.pairs if same_pairs else _every_pair(census, settings)) is None:
             return None
         first, second = self.over(pairs), later.over(pairs)
         tallies = Tallies._make(map(np.add, first.tallies, second.tallies))

@@ -39,16 +39,16 @@ def survey_given(doubts: Sequence[Doubt], events: Events, mined: Mined, settings
 
 
 def _notes(traffic: Traffic) -> list[str]:
-    settings, line = traffic.settings, traffic.road.line
+    settings, line, days = traffic.settings, traffic.road.line, len(traffic.days.days)
     notes = [f"There is a queue where {Wording(settings.states).clause([Item('a sensor', traffic.jam.state)])}"]
     if line is None and not settings.adjacency:
         notes.append(
             "The sensors are not in road order, so those that queue together were taken for neighbours; "
             "positions or adjacency would tell"
         )
-    elif line is not None and (traffic.queues.sensors > 1).any():
+    elif line is not None and days >= LEAST_DAYS and (traffic.queues.sensors > 1).any():
         notes.append(f"Queues run from {traffic.sensors[line[0]]} towards {traffic.sensors[line[-1]]}")
-    if (days := len(traffic.days.days)) < LEAST_DAYS:
+    if days < LEAST_DAYS:
         notes.append(f"No bottlenecks are listed: it takes {LEAST_DAYS} days to tell one from an incident")
     if days <= LEAST_OTHER_DAYS:
         notes.append(f"No unexpected arrivals are listed: it takes {LEAST_OTHER_DAYS + 1} days to tell what is usual")
