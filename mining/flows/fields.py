@@ -139,7 +139,7 @@ def _are_plain(field: str, cells: pl.Series) -> bool:
 
 
 def _trimmed(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFKC").str.strip_chars()
+    return text.str.normalize("NFKC").str.strip_chars_end("\0").str.strip_chars()
 
 
 def _standard(field: str, text: pl.Series, options: FlowOptions, decimal_comma: bool) -> pl.Series:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
+from lagrules.files.flows.lines import is_fimi
 from lagrules.files.flows.reading import FlowReader, check_held
 from lagrules.files.tables import Source
 from lagrules.mining.flows.changes import History
@@ -71,7 +72,9 @@ class FlowSearch:
         self.tally, self._history = Tally(query, from_ms, to_ms), History(query, query.itemsets)
         self._read = self._counted = 0
         self._look_alikes: list[str] = []
-        for flows in self._reader.read(data if isinstance(data, list | tuple) else [data]):
+        sources = data if isinstance(data, list | tuple) else [data]
+        self._may_be_typed = not all(map(is_fimi, sources))
+        for flows in self._reader.read(sources):
             if not self._reader.timed and (query.window or query.max_span or bounds):
                 raise InputError("the records have no times, so window, max_span, from and to cannot apply")
             for name, bound in bounds.items():
@@ -86,7 +89,7 @@ class FlowSearch:
 
     def intervals(self) -> Iterator[Interval]:
         taken = self.tally.take()
-        unchecked = _CHECKED_ITEMS if ITEMS in taken.rows.columns else 0
+        unchecked = _CHECKED_ITEMS if self._may_be_typed and ITEMS in taken.rows.columns else 0
         for interval in self.tally.intervals(taken):
             if not self._look_alikes and 0 < interval.baskets.width <= unchecked:
                 unchecked -= interval.baskets.width
