@@ -24,7 +24,8 @@ def read_adjacency(source: Source, sensors: Sequence[str]) -> Adjacency:
     [table] = read_tables([source], TableOptions(header=False))
     frame = table.frame.select(pl.all().cast(pl.String).str.strip_chars())
     frame = frame.filter(pl.any_horizontal(pl.all() != ""))
-    pairs = [row for row in frame.rows() if set(row[:2]) <= set(sensors)] if frame.width in (2, 3) else []
+    known = set(sensors)
+    pairs = [row for row in frame.rows() if known.issuperset(row[:2])] if frame.width in (2, 3) else []
     if pairs and not _is_small_matrix(frame, sensors):
         return _from_pairs(pairs, sensors)
     return _from_matrix(table, frame, sensors)

@@ -19,6 +19,7 @@ from lagrules.models.layout import Layout
 from lagrules.models.networks import NEIGHBOURS
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.spans import DAY_MS
+from lagrules.models.wording import counted, listed
 from lagrules.notes import printable
 
 _WIDTH = 100
@@ -55,6 +56,8 @@ def road_of(name: str, settings: Settings, size: int | None, notes: list[str]) -
     basis = "adjacency" if settings.adjacency else None if settings.neighbours is None else "their order"
     if not basis and len(positions) == len(sensors):
         sensors, basis = tuple(sorted(sensors, key=positions.__getitem__)), "their positions"
+    if lonely := [sensor for sensor, near in settings.adjacency.items() if not near]:
+        notes.append(f"No neighbours, so only rules of the clock, for {counted(len(lonely), 'sensor')}: {listed(lonely)}")
     if len(sensors) <= (size or (2 * GROUP_SIZE if basis and not settings.all else MAX_SENSORS)):
         return Road(name, {})
     groups = divide(sensors, settings.adjacency, size or GROUP_SIZE)
