@@ -33,8 +33,10 @@ class Overview:
         verdicts = [each.liveness for each in self.groups.values()]
         worst = min(verdicts, key=lambda verdict: _WORST_FIRST.index(verdict.level))
         alike = sum(verdict.state == worst.state for verdict in verdicts)
-        if alike == len(verdicts) or not worst.alarm:
+        if not worst.alarm:
             return worst
+        if alike == len(verdicts):
+            return worst._replace(alarm=f"{worst.alarm} All of {self.name} is in this state.")
         # What the page shows of the others is still kept up.
         level = "warn" if any(verdict.level == "live" for verdict in verdicts) else worst.level
         state = f"{worst.state}: {alike:,} of {counted(len(verdicts), 'group')}"

@@ -57,7 +57,9 @@ def road_of(name: str, settings: Settings, size: int | None, notes: list[str]) -
     if not basis and len(positions) == len(sensors):
         sensors, basis = tuple(sorted(sensors, key=positions.__getitem__)), "their positions"
     if lonely := [sensor for sensor, near in settings.adjacency.items() if not near]:
-        notes.append(f"No neighbours, so only rules of the clock, for {counted(len(lonely), 'sensor')}: {listed(lonely)}")
+        notes.append(
+            f"No neighbours, so only rules of the clock, for {counted(len(lonely), 'sensor')}: {listed(lonely)}"
+        )
     if len(sensors) <= (size or (2 * GROUP_SIZE if basis and not settings.all else MAX_SENSORS)):
         return Road(name, {})
     groups = divide(sensors, settings.adjacency, size or GROUP_SIZE)

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import lagrules
+from lagrules.files.adjacency import read_adjacency
 from lagrules.models.config import Config
 from lagrules.models.dividing import divide
 from lagrules.models.errors import ConfigError, InputError
@@ -99,3 +100,21 @@ def test_the_groups_give_the_rules_of_one_undivided_group(data, file, options, s
     assert len(expected) > 10
     assert found.sort("id").equals(expected.sort("id"))
     assert found["score"].is_sorted(descending=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "weight,to,from\n0.5,b,a\n1,c,b\n0,c,a\n",
+        ",from,to,note,\n0,a,b,checked,\n1,b,c,,\n2,c,z,,\n",
+        "a;b;0,5\nb;c;2\na;c;0\n",
+        ",a,b,c,\na,1,1,0,\nb,1,1,1,\nc,0,1,1,\n",
+        "c,a,,b,note\n1,0,c,1,x\n0,1,a,1,x\n1,1,b,1,x\n2,2,Total,3,\n",
+        "a,b,c\n1,1,\n1,1,1\n,1,1\n",
+        "1,1,0\n1,1,1\n0,1,1\n",
+    ],
+)
+def test_adjacency_as_people_save_it(text, tmp_path):
+    (path := tmp_path / "links.csv").write_text(text)
+    found = read_adjacency(path, ["a", "b", "c"])
+    assert {sensor: sorted(near) for sensor, near in found.items()} == {"a": ["b"], "b": ["a", "c"], "c": ["b"]}

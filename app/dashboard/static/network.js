@@ -36,7 +36,8 @@ function drawStretches(groups, states, colourOf, connected, open) {
       .style("background", ([state]) => colourOf(state))
       .style("width", ([, sensors]) => `${(100 * sensors) / each.sensors}%`);
   };
-  drawList(d3.select("#stretches"), groups, ({ name }) => name, fill);
+  const ailingFirst = d3.sort(groups, (each) => each.ok);
+  drawList(d3.select("#stretches"), ailingFirst, ({ name }) => name, fill);
 }
 
 function drawNextAlerts(network, clock, colourOf, connected, open) {
