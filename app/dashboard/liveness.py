@@ -120,7 +120,7 @@ def of_input(name: str, health: Health, patience_ms: float, troubled_ms: int, mo
     trouble = f" The worker says that {health.trouble}." if health.trouble else ""
     if not health.heard_ms:
         return Liveness("No readings", "warn", f"No record has come for {name} yet.{trouble}")
-    if moments.now_ms - health.heard_ms > patience_ms and not health.lag:
+    if moments.now_ms - health.heard_ms > patience_ms + health.usual_pause_ms and not health.lag:
         holding = f" The next tick waits for {listed(health.holding, 5)}." if health.holding else ""
         since = f"No record has come for {name} since {moments.say(health.heard_ms)}."
         return Liveness("No readings", "lost", since + holding + trouble)
@@ -136,7 +136,7 @@ def of_ticks(name: str, health: Health, pace: Pace, group: Group, moments: Momen
     if pace.tick is None:
         waits = f"waits for {holders}" if holders else "has not closed"
         return Liveness("Waiting", "warn", f"The first tick of {name} {waits}.")
-    if moments.now_ms - pace.published_ms > pace.patience_ms:
+    if moments.now_ms - pace.published_ms > pace.patience_ms + health.usual_pause_ms:
         since = f"No tick of {name} has closed since {moments.say(pace.published_ms)}"
         if holders:
             return Liveness("Waiting", "warn", f"{since}: the next waits for {holders}.", flowing=True)
@@ -146,7 +146,7 @@ def of_ticks(name: str, health: Health, pace: Pace, group: Group, moments: Momen
     has_backlog = health.lag > _UNREAD_TICKS * len(group.sensors)
     if pace.is_replay and not has_backlog:
         return Liveness("Replay", "live", flowing=True)
-    if pace.is_behind(moments.now_ms):
+    if pace.is_behind(moments.now_ms - health.usual_pause_ms):
         newest = f"The newest tick of {name} is that of {moments.say(int(group.grid.start_ms(pace.tick)))}"
         unread = f", and {health.lag:,} records are unread" if has_backlog else ""
         return Liveness("Behind", "warn", f"{newest}{unread}.", flowing=not has_backlog)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
 import polars as pl
 
+from lagrules.files.cells import NO_VALUE
 from lagrules.files.tables import Source, read_tables
 from lagrules.models.errors import InputError
 from lagrules.models.layout import TableOptions
@@ -73,7 +73,8 @@ def _of_pairs(cells: pl.DataFrame, sensors: Sequence[str]) -> Iterator[tuple[str
     titled = [name for name in cells.columns if cells[name][0].lower() in _WEIGHTS]
     weights = titled or cells.columns[cells.columns.index(ends[1]) + 1 :]
     if weights:
-        cells = cells.filter((_numbers(cells[weights[0]]) > 0).fill_null(True) | (cells[weights[0]] == ""))
+        weight = cells[weights[0]].str.replace(",", ".").cast(pl.Float64, strict=False)
+        cells = cells.filter((weight > 0).fill_null(True))
     for one, other in cells.select(ends).filter(pl.all_horizontal(pl.all().is_in(sensors))).rows():
         yield from ((one, other), (other, one))
 
@@ -83,9 +84,9 @@ def _of_matrix(weights: pl.DataFrame, rows: Sequence[str], columns: Sequence[str
         numbers = _numbers(texts)
         if len(faults := numbers.is_null().arg_true()):
             raise InputError(f"the weight of {rows[faults[0]]} and {other} is {texts[faults[0]]!r}, which is no number")
-        yield from ((rows[row], other) for row in np.flatnonzero(numbers.to_numpy() > 0))
+        yield from ((rows[row], other) for row in (numbers > 0).arg_true())
 
 
 def _numbers(texts: pl.Series) -> pl.Series:
-    """An empty cell is 0."""
-    return texts.replace("", "0").str.replace(",", ".").cast(pl.Float64, strict=False)
+    """A cell without a value is 0."""
+    return texts.set(texts.str.to_lowercase().is_in(NO_VALUE), "0").str.replace(",", ".").cast(pl.Float64, strict=False)

@@ -16,8 +16,8 @@ from lagrules.files.headers import DATE
 from lagrules.models.errors import InputError
 from lagrules.models.states import StateOptions
 
-_NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none"}
-_NO_VALUE |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none"}
+NO_VALUE |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _UNIT = r"(%|mph|km/?h|kph|vph| [^\d\s]\S*)$"
 _NUMBER = re.compile(rf"[-+\u2212(]?[.,]?\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?[-)]? ?({_UNIT})?", re.IGNORECASE)
 _ROWS_SAMPLED = 50_000
@@ -103,7 +103,7 @@ def is_number(text: str) -> bool:
 def _values(cells: pl.Series, missing: Sequence[float | str]) -> Counter[str]:
     """How often each text comes that is a value."""
     texts = map(str.strip, cells.cast(pl.String).to_list())
-    return Counter(text for text in texts if text.lower() not in _NO_VALUE and text not in missing)
+    return Counter(text for text in texts if text.lower() not in NO_VALUE and text not in missing)
 
 
 def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: str) -> str:
@@ -151,7 +151,7 @@ def numbers(cells: pl.Series, options: StateOptions, decimal: str, where: Callab
 
 
 def _written(texts: pl.Series, missing: Sequence[float | str], decimal: str, where: Callable[[int], str]) -> pl.Series:
-    blank = texts.str.to_lowercase().is_in([*_NO_VALUE, *(str(marker).lower() for marker in missing)])
+    blank = texts.str.to_lowercase().is_in([*NO_VALUE, *(str(marker).lower() for marker in missing)])
     plain = texts.set(blank, None).str.normalize("NFKC").str.replace("\u2212", "-")
     # One unit on every value says nothing, but values in different units cannot be compared.
     units = plain.str.extract(rf"\d ?{_UNIT}").str.strip_chars()

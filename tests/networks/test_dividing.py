@@ -51,6 +51,11 @@ def test_a_new_sensor_changes_only_the_groups_that_see_it():
     assert after["n-3"] == before["n-3"]
 
 
+def test_its_groups_have_the_defaults_of_its_step():
+    config = configured(step="30s")
+    assert config.groups["n-2"].max_lag == config.networks["n"].max_lag == 30
+
+
 def test_a_topic_stays_shared_in_a_group_that_has_one_of_its_sensors():
     topics = {sensor: "west" if sensor in "abc" else "east" for sensor in "abcdefghi"}
     assert configured(topic=topics).groups["n-2"].shares_topic("c")
@@ -110,7 +115,7 @@ def test_the_groups_give_the_rules_of_one_undivided_group(data, file, options, s
         "a;b;0,5\nb;c;2\na;c;0\n",
         ",a,b,c,\na,1,1,0,\nb,1,1,1,\nc,0,1,1,\n",
         "c,a,,b,note\n1,0,c,1,x\n0,1,a,1,x\n1,1,b,1,x\n2,2,Total,3,\n",
-        "a,b,c\n1,1,\n1,1,1\n,1,1\n",
+        "a,b,c\n1,1,\n1,1,1\nNA,1,1\n",
         "1,1,0\n1,1,1\n0,1,1\n",
     ],
 )

@@ -43,8 +43,11 @@ def command(
     from lagrules.models.config import Config
 
     settings = Config.load(config)
-    usual_ms = {name: 2 * g.step.ms + g.grace_ms + g.idle_timeout_ms for name, g in settings.groups.items()}
     health = read_health(settings)
+    usual_ms = {
+        name: 2 * group.step.ms + group.grace_ms + group.idle_timeout_ms + health[name].usual_pause_ms
+        for name, group in settings.groups.items()
+    }
     of_job = {name: _row(name, own, max_age.ms if max_age else usual_ms.get(name)) for name, own in health.items()}
     rows = list(_by_network(settings, health, of_job) if format == "table" and not every_group else of_job.values())
     frame = pl.DataFrame(rows, infer_schema_length=None)
