@@ -36,7 +36,7 @@ class Overview:
         if not worst.alarm:
             return worst
         if alike == len(verdicts):
-            return worst._replace(alarm=f"{worst.alarm} All of {self.name} is in this state.")
+            return worst._replace(alarm=f"{worst.alarm} The same goes for every group.")
         # What the page shows of the others is still kept up.
         level = "warn" if any(verdict.level == "live" for verdict in verdicts) else worst.level
         state = f"{worst.state}: {alike:,} of {counted(len(verdicts), 'group')}"

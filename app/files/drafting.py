@@ -188,7 +188,7 @@ def _group(loaded: Loaded, road: Road, source: Mapping[str, tuple[str, Any]]) ->
             yield from (f"# {about}", f"{name} = {_toml(value)}")
     for name, example in _SUGGESTED.items():
         if name not in values:
-            shown = settings.max_lag if name == "max_lag" else example
+            shown: object = settings.max_lag if name == "max_lag" else example
             shown = shown or list(settings.combinations().values() or loaded.pieces.states)[:1]
             yield from (f"# {Settings.model_fields[name].description}", f"# {name} = {_toml(shown)}")
     # What a reader may want to change stands before the lists that name every sensor.
