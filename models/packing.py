@@ -10,7 +10,7 @@ from cramjam import zstd
 from numpy.typing import NDArray
 
 _ARRAY = 1
-_DECIMAL_SCALES = 1, 10, 100
+_DECIMAL_SCALES = 1, 10, 100, 1000, 10_000
 _NAN = np.iinfo(np.int16).min
 _SAMPLED_NUMBERS = 64
 
