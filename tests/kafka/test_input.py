@@ -1,6 +1,7 @@
 """What producers and their topics do to a running worker."""
 
 import json
+import random
 import re
 
 import pytest
@@ -134,12 +135,14 @@ def test_expired_input_is_reported_as_lost(site):
 def test_a_backlog_on_some_topics_makes_a_checkpoint_of_many_messages_that_outlives_a_kill(site):
     site.configure(g=group(window="1d", grace="0s", period="1s", lateness="0s"))
     worker = site.start().ready()
+    # Speeds with all their digits cannot be packed.
+    noise = random.Random(0).random
     for sensor in "ab":
         for second in range(90_000):
-            site.send(site.source(sensor), {"time": stamp(0, second), "speed": 30 + second // 3000 % 2 * 30})
+            site.send(site.source(sensor), {"time": stamp(0, second), "speed": 30 + second // 3000 % 2 * 30 + noise()})
         site.flush()
     wait_for(lambda: health(site).lag == 0, "the backlog to be taken")
-    assert health(site).state_bytes > 3 << 20
+    assert health(site).state_bytes > 1 << 20
     assert health(site).holding == ("c",)
     status = lagrules("status", site.config, "--format", "jsonl", status=1).stdout
     assert json.loads(status)["holding"] == "c"
@@ -148,7 +151,7 @@ def test_a_backlog_on_some_topics_makes_a_checkpoint_of_many_messages_that_outli
     rows = [(tick, sensor, 30 + tick // 10 % 2 * 30) for tick in range(300) for sensor in "abc"]
     produce(site, [*(row for row in rows if row[1] == "c"), (300, "c", 50)])
     assert_in_step(site, "g", rows)
-    assert health(site).state_bytes < 1 << 20
+    assert health(site).state_bytes < 1 << 18
 
 
 def test_a_missing_reading_delays_mining_but_not_forecasts(site):
