@@ -24,7 +24,7 @@ def search_by_item(
         counts = count_items(records, rows, width)
         if counts[item] < least:
             continue
-        others = items[item + 1 :][counts[item + 1 :] >= least]
+        others = _frequent(counts, least, item + 1)
         numbers, masks = numbered(others, width), mask_table(mask_room, len(others))
         bitmaps, powers = record_bitmaps(project(records, rows, numbers), len(others))
         earlier = project(found, _chain(links, last[item]), numbers)
@@ -116,9 +116,19 @@ def _variable(constant: int) -> int:
 
 
 @kernel
+def _frequent(counts: Ints, least: int, first: int) -> Items:
+    """The items from `first` on that have `least`. Comparing whole arrays would make the kernels slow to load."""
+    items, found = np.empty(len(counts) - first, np.int32), 0
+    for item in range(first, len(counts)):
+        items[found] = item
+        found += counts[item] >= least
+    return items[:found]
+
+
+@kernel
 def _branch(records: Sets, rows: Ints, width: int, least: int) -> tuple[Items, Items, Bitmap, Ints]:
     """The items that are frequent among `rows`, each item's place among those, and their `record_bitmaps`."""
-    frequent = np.arange(width).astype(np.int32)[count_items(records, rows, width) >= least]
+    frequent = _frequent(count_items(records, rows, width), least, _variable(0))
     numbers = numbered(frequent, width)
     bitmaps, powers = record_bitmaps(project(records, rows, numbers), len(frequent))
     return frequent, numbers, bitmaps, powers
