@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class Readings:
     @property
     def blank(self) -> NDArray[np.bool_]:
         """Which readings have no value at all."""
-        return np.asarray(np.isnan(self.values).all(axis=1))
+        return np.asarray(reduce(np.logical_and, map(np.isnan, self.values.T)))
 
     @classmethod
     def empty(cls, sensors: tuple[str, ...], measures: tuple[str, ...]) -> Self:

@@ -10,10 +10,10 @@ import polars as pl
 from lagrules.api.keywords import FileKeywords, MineKeywords
 from lagrules.api.signatures import with_keywords
 from lagrules.files.loading import Data, Loaded, load
-from lagrules.files.networks import of_members
+from lagrules.files.pieces import Pieces
 from lagrules.files.saved import save_rules
 from lagrules.mining import exact
-from lagrules.mining.align.alignment import align
+from lagrules.mining.forecast.forecaster import history_ticks
 from lagrules.mining.methods import summary_for
 from lagrules.mining.rules.frames import rule_frame
 from lagrules.mining.summary import Mined
@@ -74,7 +74,7 @@ def frequent_episodes(
 
 def mined(loaded: Loaded) -> Mined:
     """What the workers would find after the same readings."""
-    return _mined_in_groups(loaded) if loaded.members else mined_from(loaded.events, loaded.settings)
+    return _mined_in_groups(loaded) if loaded.members else _mined_from_pieces(loaded.pieces, loaded.settings)
 
 
 def frames_of(result: Mined, loaded: Loaded) -> Iterator[pl.DataFrame]:
@@ -87,18 +87,24 @@ def frames_of(result: Mined, loaded: Loaded) -> Iterator[pl.DataFrame]:
         yield best_first[: loaded.settings.top]
 
 
-def mined_from(events: Events, settings: Settings) -> Mined:
+def _mined_from_pieces(pieces: Pieces, settings: Settings) -> Mined:
+    events, recent = pieces.events_with_recent(settings, history_ticks(settings, len(pieces.sensors)))
+    return mined_from(events, settings, recent)
+
+
+def mined_from(events: Events, settings: Settings, recent: Events | None = None) -> Mined:
+    """`recent` are the last of `events` with their numbers, if those lack them."""
     summary = summary_for(uncut(settings))
     summary.update(events)
-    return ranked(summary.snapshot()(), doubts_at_the_end(events, settings), len(events.sensors), settings)
+    return ranked(summary.snapshot()(), doubts_at_the_end(recent or events, settings), len(events.sensors), settings)
 
 
 def _mined_in_groups(loaded: Loaded) -> Mined:
     groups = loaded.members
     found = {
-        name: mined_from(align(own, groups[name]), groups[name])
-        for name, own in of_members(loaded.readings, groups)
-        if not own.blank.all()
+        name: _mined_from_pieces(own, group)
+        for name, group in groups.items()
+        if len(own := loaded.pieces.only(group.sensors))
     }
     arrivals = [rule for each in found.values() for rule in each.arrivals]
     has_rules = any(each.states for each in found.values()) or any(rule.leaders for rule in arrivals)

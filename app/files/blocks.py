@@ -12,6 +12,7 @@ from lagrules.files.tables import Table
 _MOST_DECIMALS = 6
 _VALUES_SAMPLED = 500
 _TIMES_REMEMBERED = 1_200_000
+_LONG_RUN = 20
 _CODE = "\0code"
 _HAS_DIGITS = r"[\d--0]|^[\s0.,:]*0\s*$"
 _NOT_A_TIME = r"^\d\d?[a-z]\b"
@@ -36,11 +37,13 @@ class TimeCells:
 
     def codes(self, batch: Table, columns: list[str]) -> NDArray[np.int64]:
         frame = batch.frame[columns]
-        is_start = np.logical_or.reduce([cells.ne_missing(cells.shift()).to_numpy() for cells in frame])
-        is_start[:1] = True
+        is_start = np.zeros(len(frame), np.bool_)
+        for cells in frame:
+            lengths = cells.alias("").rle().struct[0].to_numpy()
+            is_start[np.cumsum(lengths, dtype=np.intp) - lengths] = True
         starts = np.flatnonzero(is_start)
-        runs = frame if is_start.all() else frame[starts]
-        codes = self._known(runs)
+        runs = frame if len(starts) == len(frame) else frame[starts]
+        codes = self._known(runs) if _LONG_RUN * len(runs) > len(frame) else np.full(len(runs), -1)
         is_new = codes < 0
         codes[is_new] = len(self.written) + np.arange(np.count_nonzero(is_new))
         if is_new.any() or not self._frames:

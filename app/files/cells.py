@@ -113,6 +113,8 @@ def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: st
         return "."
     cells = pl.concat(texts).alias("")
     for sample in (cells.gather_every(1 + len(cells) // _MARKS_SAMPLED), cells):
+        if separator == "," and not sample.str.contains(r",|\..*\.").any():
+            return "."
         sample = sample.str.strip_chars()
         unsure = sample.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
         sure = sample.filter(~unsure)

@@ -32,6 +32,7 @@ _SAME_UNIT = 10  # A sensor may always be slow, or seldom occupied, but not as a
 _NEARLY_ALL = 0.8  # Where fewer sensors agree, the columns are different things, and those that do agree by accident.
 _STUCK = 0.25  # The share of a sensor's values that may repeat the one before, beyond what is usual.
 _JAMMED, _FREE = 0.6, 0.8  # As shares of the free speed: 42 and 56 mph, where that is 70.
+_IN_FREE_FLOW = 0.92  # On four real road networks, the upper break lies at 0.76 to 0.87 of the free speed.
 
 Cuts = tuple[float, ...]
 Values = NDArray[np.float64]
@@ -181,9 +182,10 @@ def _on_one_scale(values: dict[str, Values], measure: str) -> set[str]:
 
 def _breaks(values: Values, measure: str, classes: int) -> Cuts:
     cuts, free = natural_breaks(values, classes), _high(values)
-    if "speed" not in measure.lower() or not 0 < _FREE * free < cuts[0]:
+    splits_free_flow = cuts[0] > _FREE * free or (classes == _FITTED_CLASSES and cuts[-1] > _IN_FREE_FLOW * free)
+    if "speed" not in measure.lower() or free <= 0 or not splits_free_flow:
         return cuts
-    # Breaks in the speeds of a road that never jams would only split its free flow.
+    # Breaks in the speeds of a road that seldom jams would make two classes of its noise.
     shares = np.linspace(_JAMMED, _FREE, classes - 1)
     return tuple(float(f"{share * free:.3g}") for share in shares)
 

@@ -115,7 +115,8 @@ def without_strays(pieces: Pieces, notes: list[str]) -> Pieces:
     """Leave out readings that are far in time from the rest, if they are few, or from a clock that was never set."""
     if not len(pieces) or pieces.span_ms[1] - pieces.span_ms[0] <= _LEAST_REACH_MS:
         return pieces
-    early, middle, late = np.quantile(pieces.outline.times_ms, [0.25, 0.5, 0.75], method="nearest")
+    sample, weights = np.broadcast_arrays(pieces.outline.times_ms, pieces.outline.readings[:, None])
+    early, middle, late = np.quantile(sample, [0.25, 0.5, 0.75], method="inverted_cdf", weights=weights)
     reach = max(8 * min(late - middle, middle - early), _LEAST_REACH_MS)
     if middle - reach <= pieces.span_ms[0] and pieces.span_ms[1] <= middle + reach:
         return pieces

@@ -47,21 +47,26 @@ def align(readings: Readings, settings: Settings) -> Events:
     readings, tick = in_ticks(readings, settings.grid)
     if not len(readings):
         return Events.empty(readings.sensors)
-    starts = np.flatnonzero(run_starts(readings.sensor, tick))
-    sensor, tick = readings.sensor[starts], tick[starts]
+    sensor, values = readings.sensor, readings.values
+    if not (is_first := run_starts(sensor, tick)).all():
+        starts = np.flatnonzero(is_first)
+        values = means_of(values, starts) if readings.measures else values[np.append(starts[1:], len(values)) - 1]
+        sensor, tick = sensor[starts], tick[starts]
     ticks, row = _distinct(tick)
-    codes = np.full((len(ticks), len(readings.sensors)), MISSING, np.int16)
+    # By measure, sensor and tick: a sensor's ticks lie together in memory, as they are stored and counted.
+    table, cell = np.full((values.shape[1], len(readings.sensors), len(ticks)), np.nan), sensor * np.int64(len(ticks))
+    cell += row
+    for plane, column in zip(table, values.T, strict=True):
+        plane.ravel()[cell] = column
     if readings.measures:
-        means = means_of(readings.values, starts)
-        states, codes[row, sensor] = _classify(readings, sensor, means, settings)
-        values = np.full((*codes.shape, len(settings.measures)), np.nan, np.float32)
-        for place, measure in enumerate(settings.measures):
-            values[row, sensor, place] = means[:, readings.measures.index(measure)].clip(-_LARGEST, _LARGEST)
+        means = [table[readings.measures.index(measure)] for measure in settings.measures]
+        states, codes = _classify(readings.sensors, means, settings)
+        with np.errstate(over="ignore"):
+            numbers = np.array(means, np.float32).clip(-_LARGEST, _LARGEST).T
     else:
-        states, values = readings.states, None
-        codes[row, sensor] = readings.values[np.append(starts[1:], len(readings)) - 1, 0]
-    events = Events(readings.sensors, states, ticks, codes, values)
-    has_item = (codes != MISSING).any(axis=1)
+        states, codes, numbers = readings.states, np.nan_to_num(table[0], nan=MISSING).astype(np.int16), None
+    events = Events(readings.sensors, states, ticks, codes.T, numbers)
+    has_item = (codes != MISSING).any(axis=0)
     return events if has_item.all() else events[has_item]
 
 
@@ -118,25 +123,27 @@ def means_of(values: NDArray[np.float64], starts: NDArray[np.intp]) -> NDArray[n
 
 
 def _classify(
-    readings: Readings, sensor: NDArray[np.int32], means: NDArray[np.float64], settings: Settings
+    sensors: tuple[str, ...], means: list[NDArray[np.float64]], settings: Settings
 ) -> tuple[tuple[str, ...], NDArray[np.int16]]:
-    combination = np.zeros(len(sensor), np.int16)
-    for measure, classes in settings.states.items():
-        own = [classes.cuts_of(name) for name in readings.sensors]
+    """`means` has a table for each measure, with a row for each sensor."""
+    combination = np.zeros(means[0].shape, np.int16)
+    for values, classes in zip(means, settings.states.values(), strict=True):
+        own = [classes.cuts_of(name) for name in sensors]
         # A sensor with fewer cuts than another gets NaN, which no value reaches.
-        cuts = np.array(list(zip_longest(*own, fillvalue=np.nan))).reshape(-1, len(own))
+        cuts = np.array(list(zip_longest(*own, fillvalue=np.nan))).reshape(-1, len(own), 1)
         # A mean that is on a cut on paper, such as that of 0.1, 0.2 and 0.15, can fall a rounding error short of it.
         cuts -= np.abs(cuts) * 1e-14
-        values = means[:, readings.measures.index(measure)]
-        combination *= np.array([len(each) + 1 for each in own], np.int16)[sensor if classes.labels_by_sensor else 0]
+        combination *= np.array([len(each) + 1 for each in own], np.int16)[:, None]
         for cut in cuts:
-            combination += values >= cut[sensor if classes.by_sensor else 0]
+            combination += values >= cut
     # The combinations of all scales are listed one scale after another.
     names = [list(settings.combinations(scale).values()) for scale in settings.scales]
     if len(names) > 1:
         first = dict(zip(settings.scales, np.cumsum([0, *map(len, names)]), strict=False))
-        combination += np.array([first[settings.scale_of(name)] for name in readings.sensors], np.int16)[sensor]
+        combination += np.array([first[settings.scale_of(name)] for name in sensors], np.int16)[:, None]
     states = tuple(dict.fromkeys(chain(*names)))
-    code = np.array([states.index(name) for name in chain(*names)], np.int16)[combination]
-    code[np.isnan(means).any(axis=1)] = MISSING
-    return states, code
+    if len(states) < sum(map(len, names)):
+        combination = np.array([states.index(name) for name in chain(*names)], np.int16)[combination]
+    for values in means:
+        combination[np.isnan(values)] = MISSING
+    return states, combination
