@@ -74,6 +74,15 @@ class _Run:
         self._events = events if events.codes.size < _PACKED_CELLS or len(events) < _PACKED_TICKS else None
 
 
+def packed(events: Events) -> bytes:
+    """One or more events, as a run is stored."""
+    return _Run.of(events).part
+
+
+def unpacked(part: bytes) -> Events:
+    return _Run.load(part).events
+
+
 @dataclass(frozen=True)
 class Backlog:
     """Events in order of time. It never changes, so a query can keep one while updates go on.

@@ -76,6 +76,8 @@ class Batch:
     """What is wrong with the job's records, though none is rejected for it."""
     format: int = FORMAT
     """That of the payload."""
+    settled_cells: int = 0
+    """If its rows are the old ticks of a seed, and not readings: their number times that of the sensors."""
 
     def range_of_rows(self) -> NDArray[np.intp]:
         """For each row, which of `slices` it came from."""

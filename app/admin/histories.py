@@ -1,18 +1,17 @@
 """Files of readings for the groups of a configuration, as `replay`, `seed` and `rebuild` take them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lagrules.files.loading import load, load_groups
-from lagrules.files.networks import of_members
+from lagrules.files.loading import Loaded, load, load_groups
+from lagrules.files.pieces import Pieces
 from lagrules.models.config import Config
-from lagrules.models.readings import Readings
 from lagrules.notes import note, progress
 
 
 def read_histories(
     files: Sequence[str], config: Config, group: str | None, options: Mapping[str, Any]
-) -> dict[str, Readings]:
+) -> dict[str, Loaded]:
     """The readings of `group`, or of each group and network with a sensor in `files`. It notes what was read."""
     with progress("Reading"):
         loaded = (
@@ -21,17 +20,16 @@ def read_histories(
             else load_groups(files, config, **options)
         )
     note(*dict.fromkeys(line for each in loaded.values() for line in each.notes))
-    return {name: each.readings for name, each in loaded.items()}
+    return loaded
 
 
-def by_group(histories: Mapping[str, Readings], config: Config) -> Iterator[tuple[str, Readings]]:
+def by_group(histories: Mapping[str, Loaded], config: Config) -> dict[str, Pieces]:
     """With a network's history divided among its groups. Those that it has nothing for are left out."""
+    found = {}
     for name, history in histories.items():
-        if name not in config.networks:
-            yield name, history
-            continue
-        for member, own in of_members(history, config.groups_of(name)):
-            if own.blank.all():
-                note(f"Group {member} gets nothing: the data has none of its sensors")
+        for member, group in config.groups_of(name).items():
+            if own := history.pieces.only(group.sensors):
+                found[member] = own
             else:
-                yield member, own
+                note(f"Group {member} gets nothing: the data has none of its sensors")
+    return found

@@ -114,6 +114,17 @@ class Synchronizer:
         self._buffer.shrink_before(self._open_ms)
         return Closed(events, corrected, self._revisions.of(corrected.ticks), self._limits.final_before)
 
+    def take_settled(self, events: Events) -> Closed:
+        """Close ticks that come as events, before any reading. Readings just before their end only place later ones."""
+        self._open = int(events.ticks[-1]) + 1
+        kept_ms = int(self._grid.start_ms(self._open - REACH_TICKS))
+        self._limits = self._limits.raised(Limits(kept_ms, self._open, kept_ms, EARLIEST_MS))
+        return Closed(events, self._no_events, self._no_events.ticks, self._open)
+
+    def is_before(self, tick: int) -> bool:
+        """Whether this tick is open, and no reading has come."""
+        return self._open <= tick and not len(self._buffer)
+
     def peek(self, last: int, ticks: int) -> Events:
         """At most `ticks` open ticks that end with `last`, as they stand."""
         return self._events(max(self._open, last + 1 - ticks), last)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,16 @@ from lagrules.agents import clock
 from lagrules.agents.jobs.job import Background, Snapshot
 from lagrules.agents.jobs.sensors.decoder import Payload
 from lagrules.agents.jobs.sensors.miner import GroupMiner
+from lagrules.agents.jobs.sensors.settled import Settled, meaning_of_events
 from lagrules.agents.kafka.records import Record
 from lagrules.agents.state.batches import Batch
 from lagrules.agents.state.checkpoints import Parts
 from lagrules.agents.state.progress import JobStatus
 from lagrules.mining.align.stored import times_of_format_1
 from lagrules.mining.align.synchronizer import Closed, Synchronizer
+from lagrules.mining.backlog import unpacked
 from lagrules.models.config import Config
+from lagrules.models.errors import LagrulesError
 from lagrules.models.events import Events
 from lagrules.models.rejections import Rejection
 
@@ -25,7 +29,7 @@ log = logging.getLogger(__name__)
 
 class GroupJob:
     def __init__(self, name: str, config: Config) -> None:
-        self._group = config.groups[name]
+        self._name, self._group = name, config.groups[name]
         self._synchronizer = Synchronizer(self._group)
         self._miner = GroupMiner(name, self._group, config.kafka.format)
         self._home = np.full(len(self._group.sensors), -1)
@@ -35,6 +39,10 @@ class GroupJob:
         self._waiting_since: float | None = None
 
     def synchronize(self, batch: Batch, rows: NDArray[np.intp], drained_ms: Mapping[str, int]) -> list[Rejection]:
+        if batch.settled_cells:
+            if len(rows):
+                self._take_settled(Settled(*batch.payload))
+            return []
         payload = Payload(*batch.payload)
         if batch.format == 1:
             payload = payload._replace(time_ms=times_of_format_1(self._group, payload.time_ms))
@@ -74,6 +82,23 @@ class GroupJob:
     def recall(self, published: Callable[[str], Sequence[Record]]) -> None:
         self._miner.published.recall(published("rules"), published("status"))
         self._miner.recall_alerts(published("alerts"))
+
+    def _take_settled(self, settled: Settled) -> None:
+        events = unpacked(settled.part)
+        if settled.meaning != self._meaning:
+            fault = "was made for another step or other states"
+        elif not self._synchronizer.is_before(int(events.ticks[0])):
+            fault = "came after other readings"
+        else:
+            self._closed.append(self._synchronizer.take_settled(events))
+            return
+        raise LagrulesError(
+            f"its seed {fault}; run `lagrules rebuild CONFIG --group {self._name} FILE...` to give it again"
+        )
+
+    @cached_property
+    def _meaning(self) -> str:
+        return meaning_of_events(self._group)
 
     def _warn_of_strays(self, sensor: NDArray[np.int32], partition: NDArray[np.int64]) -> None:
         new = self._home[sensor] < 0

@@ -32,7 +32,7 @@ def command(
 
     settings = Config.load(config)
     names = [group] if group in settings.flows and not files else settings.groups_of(group)
-    rebuild(settings, names, by_group(read_histories(files, settings, group, options), settings) if files else ())
+    rebuild(settings, names, by_group(read_histories(files, settings, group, options), settings) if files else {})
     what = (
         f"Network {group} starts afresh; its workers notice"
         if group in settings.networks

@@ -35,7 +35,8 @@ def command(
     if holds_flows(files, settings, group):
         records = flow_records(files, settings, group, options)
     else:
-        records = records_of(settings, read_histories(files, settings, group, options))
+        histories = read_histories(files, settings, group, options)
+        records = records_of(settings, {name: history.readings for name, history in histories.items()})
     with progress("Producing", len(records)) as advance, ReadingProducer(settings) as producer:
         producer.send_records(records, speed, advance)
     note(f"Produced {counted(len(records), 'record')}")

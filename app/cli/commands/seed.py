@@ -29,5 +29,5 @@ def command(
 
     settings = Config.load(config)
     histories = read_histories(files, settings, group, options)
-    seed(settings, dict(by_group(histories, settings)))
+    seed(settings, by_group(histories, settings))
     note(f"Seeded {', '.join(histories)}; a worker mines this history before any live reading")
