@@ -1,7 +1,7 @@
 """Rules and episodes from files and frames. What was read and left out is logged to "lagrules", at level INFO."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any, Unpack
 
@@ -88,15 +88,20 @@ def frames_of(result: Mined, loaded: Loaded) -> Iterator[pl.DataFrame]:
 
 
 def _mined_from_pieces(pieces: Pieces, settings: Settings) -> Mined:
-    events, recent = pieces.events_with_recent(settings, history_ticks(settings, len(pieces.sensors)))
-    return mined_from(events, settings, recent)
+    return _mined(lambda: pieces.events_with_recent(settings, history_ticks(settings, len(pieces.sensors))), settings)
 
 
-def mined_from(events: Events, settings: Settings, recent: Events | None = None) -> Mined:
-    """`recent` are the last of `events` with their numbers, if those lack them."""
-    summary = summary_for(uncut(settings))
+def mined_from(events: Events, settings: Settings) -> Mined:
+    return _mined(lambda: (events, events), settings)
+
+
+def _mined(make_events: Callable[[], tuple[Events, Events]], settings: Settings) -> Mined:
+    """Of all events, and the recent ones with their numbers. They are made here, so as to be let go before the query."""
+    events, recent = make_events()
+    summary, doubts, sensors = summary_for(uncut(settings)), doubts_at_the_end(recent, settings), len(events.sensors)
     summary.update(events)
-    return ranked(summary.snapshot()(), doubts_at_the_end(recent or events, settings), len(events.sensors), settings)
+    del events, recent
+    return ranked(summary.snapshot()(), doubts, sensors, settings)
 
 
 def _mined_in_groups(loaded: Loaded) -> Mined:

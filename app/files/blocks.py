@@ -1,6 +1,6 @@
 """A large table's cells while it is being read, in about two bytes a reading."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -92,15 +92,15 @@ class _Numbers(NamedTuple):
 
     @classmethod
     def of(cls, values: NDArray[np.float64]) -> Self:
-        sample, is_nan = values[:: 1 + len(values) // _VALUES_SAMPLED], np.isnan(values)
+        sample = values[:: 1 + len(values) // _VALUES_SAMPLED]
         size = max(np.fmax.reduce(values, initial=0), -np.fmin.reduce(values, initial=0))
         for scale in (10**decimals for decimals in range(_MOST_DECIMALS + 1) if size < 2**30 / 10**decimals):
             if np.array_equal(np.rint(sample * scale) / scale, sample, equal_nan=True):
-                whole = np.rint(values * scale)
-                if ((whole / scale == values) | is_nan).all():
-                    kind = np.min_scalar_type(-int(size * scale) - 2)
-                    whole[is_nan] = np.iinfo(kind).min
-                    return cls(whole.astype(kind), scale)
+                kind, whole = np.min_scalar_type(-int(size * scale) - 2), values * scale
+                held = np.fmax(np.rint(whole, out=whole), np.iinfo(kind).min).astype(kind)
+                whole /= scale
+                if not (whole < values).any() and not (whole > values).any():
+                    return cls(held, scale)
         return cls(values.copy())
 
     def at(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
@@ -113,35 +113,49 @@ class _Numbers(NamedTuple):
 
 
 class Block:
-    """The cells of one batch, by sensor. A sensor's codes of times mostly rise by one, so only the drift is held."""
+    """The rows of one batch, by the name in each: a sensor's or a lane's, or in a wide table the same throughout.
 
-    def __init__(self, cells: Cells) -> None:
-        sensor, time, values = cells
-        # The last sensor has no cells, and stands for all that the block does not know.
-        self.counts = np.append(np.bincount(sensor), 0).astype(np.int32)
-        self._starts = (np.cumsum(self.counts) - self.counts).astype(np.int32)
-        if (sensor[1:] < sensor[:-1]).any():
-            order = np.argsort(sensor.astype(np.min_scalar_type(len(self.counts))), kind="stable")
-            time, values = time[order], values.take(order, axis=0)
+    `values` are by measure, column and row. Sensors are numbered by name and then by column. A name's codes of times
+    mostly rise by one from row to row, so only their drift from that is held.
+    """
+
+    def __init__(self, name: NDArray[np.int32], time: NDArray[np.int64], values: NDArray[np.float64]) -> None:
+        _, self._columns, self._height = values.shape
+        # The last name has no rows, and stands for all that the block does not know.
+        self._counts = np.append(np.bincount(name), 0).astype(np.int32)
+        self._starts = (np.cumsum(self._counts) - self._counts).astype(np.int32)
+        if (name[1:] < name[:-1]).any():
+            order = np.argsort(name.astype(np.min_scalar_type(len(self._counts))), kind="stable")
+            time, values = time[order], values.take(order, axis=2)
         ahead = time - np.arange(len(time))
         self._ahead = np.append(ahead, 0)[self._starts]
-        drift = ahead - self._ahead.repeat(self.counts)
+        drift = ahead - self._ahead.repeat(self._counts)
         self._drift = drift.astype(np.min_scalar_type(-np.abs(drift).max() - 1)) if drift.any() else None
-        self._values = [_Numbers.of(column) for column in values.T]
+        self._values = [_Numbers.of(own.ravel()) for own in values]
+
+    def counts(self, sensors: NDArray[np.intp]) -> NDArray[np.int32]:
+        return self._counts.take(sensors // self._columns, mode="clip")
 
     def fill(self, cells: Cells, sensors: NDArray[np.intp], first_rows: NDArray[np.intp]) -> None:
         """Write each sensor's cells from its first row on."""
-        counts, starts = self.counts.take(sensors, mode="clip"), self._starts.take(sensors, mode="clip")
-        own = np.arange(counts.sum()) + (starts - (np.cumsum(counts) - counts)).repeat(counts)
-        rows, time = own + (first_rows - starts).repeat(counts), self._ahead.take(sensors, mode="clip").repeat(counts)
-        cells.time[rows] = time + own if self._drift is None else time + own + self._drift[own]
+        names, columns = np.divmod(sensors, self._columns)
+        counts, starts, ahead = (own.take(names, mode="clip") for own in (self._counts, self._starts, self._ahead))
+        onward, before = np.arange(counts.sum()), np.cumsum(counts) - counts
+
+        def from_each(firsts: NDArray[np.integer]) -> NDArray[np.intp]:
+            return (firsts - before).repeat(counts) + onward
+
+        rows, own, time = from_each(first_rows), from_each(starts + columns * self._height), from_each(starts + ahead)
+        if self._drift is not None:
+            time += self._drift[own if self._columns == 1 else from_each(starts)]
+        cells.time[rows] = time
         for column, numbers in zip(cells.values.T, self._values, strict=True):
             column[rows] = numbers.at(own)
 
 
 def cells_of(blocks: Sequence[Block], sensors: NDArray[np.intp], measures: int) -> Cells:
     """Those of `sensors`, numbered by them, and for each sensor in the order of the file."""
-    counts = np.array([block.counts.take(sensors, mode="clip") for block in blocks], np.intp)
+    counts = np.array([block.counts(sensors) for block in blocks], np.intp)
     totals = counts.sum(axis=0)
     first_rows = (np.cumsum(totals) - totals) + (np.cumsum(counts, axis=0) - counts)
     sensor = np.arange(len(sensors), dtype=np.int32).repeat(totals)
@@ -149,7 +163,3 @@ def cells_of(blocks: Sequence[Block], sensors: NDArray[np.intp], measures: int) 
     for index in np.flatnonzero(counts.any(axis=1)).tolist():
         blocks[index].fill(cells, sensors, first_rows[index])
     return cells
-
-
-def each_block(blocks: Sequence[Block], measures: int) -> Iterator[Cells]:
-    return (cells_of([block], np.arange(len(block.counts)), measures) for block in blocks)

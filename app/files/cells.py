@@ -108,7 +108,7 @@ def _values(cells: pl.Series, missing: Sequence[float | str]) -> Counter[str]:
 
 def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: str) -> str:
     """The mark that says what 1,234 and 1.234 mean in a table: the one that its other numbers use."""
-    texts = [column for column in columns if column.dtype == pl.String]
+    texts = [column for column in columns if isinstance(column.dtype, pl.String)]
     if not texts:
         return "."
     cells = pl.concat(texts).alias("")

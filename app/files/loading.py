@@ -100,7 +100,9 @@ def load(
     elif group is not None:
         raise ConfigError("--group needs --config")
     request = Request.of(options, config.group(group) if config else None, any_size)
-    loaded = _loaded(read_parts(_sources(data, request), request), request, fit_before)
+    parts = read_parts(_sources(data, request), request)
+    loaded = _loaded(parts, request, fit_before)
+    parts.each[0].without_cells()
     network = config.networks.get(name := config.group_name(group)) if config else None
     if network and network.sensors == loaded.settings.sensors:
         return replace(loaded, members=network.model_copy(update=Settings.given_in(loaded.settings)).members(name))

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from lagrules.files.blocks import Block, Cells, TimeCells, cells_of, each_block
+from lagrules.files.blocks import Block, Cells, TimeCells, cells_of
 from lagrules.files.cells import MOST_NUMBERED_STATES, decimal_mark, distinct, holds_numbers, is_number, numbers
 from lagrules.files.columns import plan_of, with_readings
 from lagrules.files.dates import NO_TIME, TimeColumn, Times, settle_order, unfold
@@ -36,6 +36,7 @@ _COLUMNS_SAMPLED = 50
 _VALUES_SAMPLED = 50
 _BYTES_A_READING, _BYTES_IN_A_PIECE = 12, 100
 """What a reading takes until it is mined, and while its sensor is being worked on."""
+_BLOCK_CELLS, _LEAST_BLOCK_ROWS = 1 << 20, 500
 _UNKNOWN_SENSOR = np.iinfo(np.int32).max
 
 
@@ -133,13 +134,19 @@ class _Values:
         self.states: dict[str, int] = {}
         self._source: dict[bool, str] = {}
         """A table that holds states, and one that holds numbers."""
-        self._as_states: dict[tuple[str, str], bool] = {}
-        """What the first values of each table and measure were."""
 
     def read(
-        self, plan: Plan, series: list[Series], rows: NDArray[np.intp] | None, decimal: Callable[[], str]
+        self,
+        plan: Plan,
+        series: list[Series],
+        rows: NDArray[np.intp] | None,
+        decimal: Callable[[], str],
+        kinds_so_far: dict[str, bool],
     ) -> NDArray[np.float64]:
-        """The values of columns of one measure, one column after the other."""
+        """The values of columns of one measure, one column after the other.
+
+        `kinds_so_far` says of each measure whether the table's first values of it were states.
+        """
         table, options, measure = plan.table, plan.options, series[0].measure
         # Polars would take a name such as ^a$ for a pattern.
         columns = [table.frame.get_column(one.column).alias("") for one in series]
@@ -151,19 +158,19 @@ class _Values:
             row = index % height
             return f"{table.where(row if rows is None else int(rows[row]))}, column {series[index // height].column}"
 
-        for one, column in zip(series, columns, strict=True):
-            if column.dtype.is_nested() or column.dtype == pl.Object:
-                raise InputError(f"{table.name}: the column {one.column} holds neither numbers nor text")
-        if len({column.dtype for column in columns}) > 1:
+        kinds = {column.dtype: one.column for one, column in zip(series, columns, strict=True)}
+        if odd := [name for kind, name in kinds.items() if kind.is_nested() or kind == pl.Object]:
+            raise InputError(f"{table.name}: the column {odd[0]} holds neither numbers nor text")
+        if len(kinds) > 1:
             columns = [column.cast(pl.String) for column in columns]
         cells = pl.concat(columns)
-        as_states = self._as_states.get((table.name, measure)) if table.is_sequel else None
+        as_states = kinds_so_far.get(measure)
         if as_states is None:
             as_states = measure != QUALITY and _are_states(columns, measure, options)
         values = self._codes(cells, plan) if as_states else numbers(cells, options, decimal(), where)
         if measure != QUALITY and not np.isnan(values).all():
             self._source.setdefault(as_states, table.name)
-            self._as_states[table.name, measure] = as_states
+            kinds_so_far[measure] = as_states
         if len(self._source) > 1:
             raise InputError(
                 f"{self._source[True]}: text such as {next(iter(self.states))!r} cannot be combined with the numbers "
@@ -222,16 +229,22 @@ class Part:
         self._owners = {owner: place for place, owner in enumerate(dict.fromkeys(one.sensor for one in plan.series))}
         self._wanted = {*plan.options.sensors, *(lane for lanes in plan.options.stations.values() for lane in lanes)}
         self._numbers: dict[str, int] = {}
+        self._are_states: dict[str, bool] = {}
         self._blocks: list[Block] = []
 
     def take(self, batch: Table) -> None:
         if not self.plan.series:
             return
-        plan = replace(self.plan, table=self.plan.reshape(batch))
-        self.rows += (height := len(plan.table.frame))
         self._check_size(batch)
+        size = max(_BLOCK_CELLS // len(self.plan.series), _LEAST_BLOCK_ROWS)
+        for start in range(0, len(batch.frame) or 1, size):
+            rows = replace(batch, frame=batch.frame.slice(start, size), first_row=batch.first_row + start)
+            self._take(replace(self.plan, table=self.plan.reshape(rows)))
+
+    def _take(self, plan: Plan) -> None:
+        self.rows += (height := len(plan.table.frame))
         time = self.time_cells.codes(plan.table, plan.time) if plan.time else np.arange(self.rows - height, self.rows)
-        names, code = _sensors(plan)
+        names, code = _names(plan)
         placed = self.time_cells.written[time] if plan.time else np.ones(height, np.bool_)
         if plan.sensor and "" in names:
             placed &= np.array([bool(name) for name in names])[code]
@@ -245,13 +258,9 @@ class Part:
         rows = None if placed.all() else np.flatnonzero(placed)
         if rows is not None:
             time, code = time[rows], code[rows]
-        if not plan.sensor:
-            # Each row has a reading for each column's sensor, and `names` are at most lanes.
-            names = [f"{owner}{lane}" for lane in names for owner in self._owners]
         known = self._numbers
-        number = np.array([known.setdefault(name, len(known)) if name else 0 for name in names], np.int32)
-        sensor = number.reshape(-1, len(self._owners)).T.take(code, axis=1).ravel()
-        self._blocks.append(Block(Cells(sensor, np.tile(time, len(self._owners)), self._cells(plan, rows, len(time)))))
+        number = np.array([known.setdefault(name, len(known)) if name or not plan.sensor else 0 for name in names])
+        self._blocks.append(Block(number.astype(np.int32)[code], time, self._cells(plan, rows, len(time))))
 
     def without_cells(self) -> Plan:
         self.plan.table = replace(self.plan.table, frame=self.plan.table.frame.clear())
@@ -263,23 +272,21 @@ class Part:
     def has_values(self) -> NDArray[np.bool_]:
         """For each code of a time, whether some row with it has a value."""
         found = np.zeros(len(self.time_cells.written), np.bool_)
-        for cells in each_block(self._blocks, len(self.measures)):
+        for cells in self._each_block():
             found[cells.time[~np.isnan(cells.values).all(axis=1)]] = True
         return found
 
     def settle(self, times: Times, notes: list[str]) -> None:
         """Take the time of each code."""
         self._times, name, skipped = times, self.plan.table.name, 0
-        sizes = np.zeros(len(self._numbers) + 1, np.intp)
-        for block in self._blocks:
-            sizes[: len(block.counts)] += block.counts
+        sizes = np.sum([block.counts(np.arange(len(self._sensors))) for block in self._blocks], axis=0, dtype=np.intp)
         if self.plan.time and (unread := (times.values == NO_TIME) & self.time_cells.written).any():
             is_skipped = np.zeros_like(unread) if times.skipped is None else times.skipped
-            for sensor, time, values in each_block(self._blocks, len(self.measures)):
+            for sensor, time, values in self._each_block():
                 np.subtract.at(sizes, sensor[unread[time]], 1)
                 skipped += int(is_skipped[time].sum()) // len(self._owners)
                 self.lost += len(np.unique(time[(unread & ~is_skipped)[time] & ~np.isnan(values).all(axis=1)]))
-        self.sizes = dict(zip(self._numbers, sizes.tolist(), strict=False))
+        self.sizes = dict(zip(self._sensors, sizes.tolist(), strict=True))
         if skipped:
             notes.append(f"{name}: left out {counted(skipped, 'row')} at times that {self.plan.options.timezone} skips")
         if self.lost:
@@ -295,7 +302,7 @@ class Part:
 
     def of(self, sensors: tuple[str, ...]) -> Readings:
         """Blank readings too, in order of sensor and time."""
-        numbers = np.array([self._numbers.get(name, _UNKNOWN_SENSOR) for name in sensors], np.intp)
+        numbers = np.array([self._sensors.get(name, _UNKNOWN_SENSOR) for name in sensors], np.intp)
         sensor, code, values = cells_of(self._blocks, numbers, len(self.measures))
         time_ms = unfold(self._times[code], sensor)
         readings = Readings(sensors, self.measures, (), sensor, time_ms, values)
@@ -303,8 +310,17 @@ class Part:
             readings = readings[time_ms != NO_TIME]
         return in_order(readings)
 
+    @cached_property
+    def _sensors(self) -> dict[str, int]:
+        """The number of each in the blocks. Where columns are sensors, the rows' names are at most lanes."""
+        names = (f"{owner or ''}{name}" for name in self._numbers for owner in self._owners)
+        return {name: number for number, name in enumerate(names)}
+
+    def _each_block(self) -> Iterator[Cells]:
+        return (cells_of([block], np.arange(len(self._sensors)), len(self.measures)) for block in self._blocks)
+
     def _check_size(self, batch: Table) -> None:
-        rows = self.rows / batch.share
+        rows = (self.rows + len(batch.frame)) / batch.share
         in_a_piece = 0 if self.plan.sensor else rows
         check_size(batch.name, 0, rows * len(self.plan.series) * _BYTES_A_READING + in_a_piece * _BYTES_IN_A_PIECE)
 
@@ -317,16 +333,16 @@ class Part:
             self.lost += len(rows)
 
     def _cells(self, plan: Plan, rows: NDArray[np.intp] | None, height: int) -> NDArray[np.float64]:
-        """A column for each measure, in which the columns of the table's sensors follow each other."""
+        """By measure, sensor of the columns, and row."""
         table, shape = plan.table, (len(self.measures), len(self._owners), height)
         values = np.full(shape, np.nan) if len(plan.series) < shape[0] * shape[1] else np.empty(shape)
         columns = table.frame[list(dict.fromkeys(series.column for series in plan.series))].get_columns()
         decimal = cache(lambda: plan.options.decimal or decimal_mark(columns, table.separator, table.name))
         for index, measure in enumerate(self.measures):
             series = [series for series in plan.series if series.measure == measure]
-            block = self._values.read(plan, series, rows, decimal).reshape(len(series), height)
+            block = self._values.read(plan, series, rows, decimal, self._are_states).reshape(len(series), height)
             values[index][[self._owners[one.sensor] for one in series]] = block
-        return values.reshape(len(self.measures), -1).T
+        return values
 
 
 def in_order(readings: Readings) -> Readings:
@@ -335,7 +351,7 @@ def in_order(readings: Readings) -> Readings:
     return readings if is_sorted else readings[by_sensor_and_time(readings)]
 
 
-def _sensors(plan: Plan) -> tuple[list[str], NDArray[np.uint32]]:
+def _names(plan: Plan) -> tuple[list[str], NDArray[np.uint32]]:
     """The names in the sensor and lane columns, and the index of each row's."""
     frame = plan.table.frame
     if not plan.sensor and not plan.lane:

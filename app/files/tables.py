@@ -39,7 +39,9 @@ Keep: TypeAlias = Callable[[list[str]], Sequence[str]]
 
 FRAME, STANDARD_INPUT = "the frame", "standard input"
 _HEAD_BYTES = 16 << 20
-_BLOCK_BYTES = 8 << 20
+_BLOCK_BYTES = 4 << 20
+_LEAST_BLOCK_LINES = 300
+"""Each column of a batch has a fixed cost, so a very wide table comes in larger blocks."""
 _BATCH_ROWS = 250_000
 _HEAD_ROWS = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
@@ -65,8 +67,6 @@ class Table:
     """How much of its file has been read with this batch, where that is known."""
     rows_a_line: int = 1
     """How many rows were made of each in the file."""
-    is_sequel: bool = False
-    """Whether a batch came before it."""
 
     def where(self, index: int) -> str:
         return f"{self.name}, row {self.first_row + index // self.rows_a_line}"
@@ -87,8 +87,7 @@ class Batches:
         self._source = source if is_file or isinstance(source, Table) else read_tables([source], options)[0]
 
     def __call__(self) -> Iterator[Table]:
-        batches = [self._source] if isinstance(self._source, Table) else read_batches(self._source, self._options)
-        return (replace(batch, is_sequel=True) if place else batch for place, batch in enumerate(batches))
+        return iter([self._source]) if isinstance(self._source, Table) else read_batches(self._source, self._options)
 
 
 def read_tables(sources: Sequence[Source], options: TableOptions | None = None) -> list[Table]:
@@ -323,6 +322,7 @@ def _single_spaced(text: bytes) -> bytes:
 
 def text_blocks(name: str, block: bytes, stream: IO[bytes], quoted: bool) -> Iterator[bytes]:
     """One or more runs of whole records, of which the first starts with `block`."""
+    size = max(_BLOCK_BYTES, min(_LEAST_BLOCK_LINES * block.find(b"\n"), 2 * _HEAD_BYTES))
     while True:
         end = stream.readline(MAX_LINE_BYTES)
         if len(end) == MAX_LINE_BYTES:
@@ -337,5 +337,5 @@ def text_blocks(name: str, block: bytes, stream: IO[bytes], quoted: bool) -> Ite
                     break
             block += rest
         yield block
-        if not (block := stream.read(_BLOCK_BYTES)):
+        if not (block := stream.read(size)):
             return

@@ -53,9 +53,8 @@ class Changes:
         column_of = {sensor: column for column, sensor in enumerate(events.sensors)}
         self.columns = np.array([column_of[item.sensor] for item in self.row_of], np.int64)
         self._clock: dict[Item, NDArray[np.bool_]] = {}
+        self._becomes: dict[Item, Rows] = {}
         self.ticks = np.array(events.ticks, np.int64)
-        self.codes = np.array(events.codes.T, np.int16, order="C")
-        """By sensor and event."""
         # The code of a missing reading, -1, reaches the last entry.
         plain = ranges(settings)
         inside = {name: [*members(name, events.states, plain), False] for name in {item.state for item in self.row_of}}
@@ -65,9 +64,19 @@ class Changes:
             order = self.columns.argsort()
             _scan(self.ticks, self.codes, self.columns, order, table, settings.settle, settings.max_lag, self.waits)
 
+    @property
+    def codes(self) -> NDArray[np.int16]:
+        """By sensor and event."""
+        return np.require(self.events.codes.T, np.int16, ["C", "W"])
+
     @cached_property
     def slots(self) -> Slots:
         return Slots.of(self.ticks, self.settings)
+
+    def becomes(self, item: Item) -> Rows:
+        if item not in self._becomes:
+            self._becomes[item] = (self.waits[self.row_of[item]] == BECOMES).nonzero()[0]
+        return self._becomes[item]
 
     def holds(self, condition: Condition) -> NDArray[np.bool_]:
         """By event."""
@@ -105,10 +114,14 @@ class Changes:
         return starts[kept], ends[kept]
 
     def _rows_of(self, itemset: tuple[Condition, ...]) -> Rows:
-        held = self.holds(itemset[0])
-        for condition in itemset[1:]:
-            held = held & self.holds(condition)
-        return held.nonzero()[0]
+        changes = [Item(sensor, state) for sensor, state, becomes in itemset if becomes]
+        if changes and changes[0] in self.row_of:
+            rows = self.becomes(changes[0])
+        else:
+            rows = self.holds(itemset[0]).nonzero()[0]
+        for condition in itemset if itemset[1:] else ():
+            rows = rows[self.holds(condition)[rows]]
+        return rows
 
 
 def members(name: str, states: Collection[str], plain: Mapping[str, Collection[str]]) -> list[bool]:

@@ -92,7 +92,6 @@ class Counter:
         ]
         self._changes = changes = Changes(events, [*(successor for _, successor in sides), *items], settings)
         self._successors = np.array([changes.row_of[successor] for _, successor in sides], np.int64)
-        self._rows_of_successors = slice(self._successors.max(initial=0) + 1)
         found = {precursor: changes.occurrences(precursor) for precursor in precursors}
         starts, ends = (np.concatenate([_NONE, *(found[each][part] for each, _ in sides)]) for part in (0, 1))
         # These are by occurrence, whether or not it is an occasion.
@@ -132,7 +131,7 @@ class Counter:
             precursor_support=held + failed,
             unobserved=unobserved + pending,
             foreseen=self._foreseen(rule[outcome == HELD], (start + delay)[outcome == HELD]),
-            arrivals=true_in_rows(changes.waits[self._rows_of_successors] == BECOMES)[self._successors],
+            arrivals=np.array([len(changes.becomes(successor)) for _, successor in self._sides], np.int64),
             baseline=self._baselines(stream, ranges),
         )
         return Counted(rules, Occasions(rule, start, changes.ticks[end], delay, outcome), counts)
@@ -156,11 +155,10 @@ class Counter:
         bounds = np.concatenate([[0], sizes.cumsum(), [len(events)]])
         by_the_clock = np.array([bool(precursor.sensors) for precursor, _ in self._sides], np.bool_)
         by_the_clock &= knows_the_day(sizes, self._settings)
-        clear = self._changes.waits[self._rows_of_successors] >= NO_ARRIVAL
-        for row in np.flatnonzero(true_in_rows(clear) < LEAST_COMPANY * len(slot)).tolist():
-            by_the_clock[self._successors == row] &= has_company(
-                np.bincount(slot[clear[row]], minlength=slots)[None], sizes
-            )
+        for row in set(self._successors.tolist()):
+            if np.count_nonzero(clear := self._changes.waits[row] >= NO_ARRIVAL) < LEAST_COMPANY * len(slot):
+                by_slot = np.bincount(slot[clear], minlength=slots)
+                by_the_clock[self._successors == row] &= has_company(by_slot[None], sizes)
         shape = (max(len(self._sides), 1), slots + 1, self._settings.time_bound)
         cases = self._rule, np.where(by_the_clock[self._rule], slot[self._end], slots), self._length
         distinct, times = np.unique(np.ravel_multi_index(cases, shape), return_counts=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.arrivals.changes import BECOMES, NO_ARRIVAL, Changes, Rows, Waits
+from lagrules.mining.arrivals.changes import NO_ARRIVAL, Changes, Rows, Waits
 from lagrules.mining.arrivals.scope import Integers, Pairs
 from lagrules.mining.arrivals.slots import SLOT_MS, has_company, knows_the_day, slot_count
 from lagrules.mining.bits import kernel
@@ -123,12 +123,7 @@ def changes_as_lists(changes: Changes, pairs: Pairs) -> Lists:
     """When each of the pairs' changes occurs. One that no pair has gets an empty list."""
     used = np.bincount(pairs.change, minlength=len(pairs.changes)).tolist()
     nothing = np.zeros(0, np.int64)
-    return Lists.of(
-        [
-            (changes.waits[changes.row_of[item]] == BECOMES).nonzero()[0] if used[place] else nothing
-            for place, item in enumerate(pairs.changes)
-        ]
-    )
+    return Lists.of([changes.becomes(item) if used[place] else nothing for place, item in enumerate(pairs.changes)])
 
 
 @kernel
@@ -145,15 +140,18 @@ def _tally_pairs(
     repeats: Table,
 ) -> None:
     for pair in range(len(lists)):
-        own, next_arrival = waits[items[pair]], ticks[0]
+        own, next_arrival, without = waits[items[pair]], ticks[0], 0
         for place in range(bounds[lists[pair] + 1] - 1, bounds[lists[pair]] - 1, -1):
-            event = rows[place]
-            wait = own[event]
-            if wait >= NO_ARRIVAL:
-                if first <= event < stop:
-                    delays[pair, wait] += 1
-                    repeats[pair] += wait > 0 and ticks[event] + wait == next_arrival
-                next_arrival = ticks[event] + wait if wait > 0 else next_arrival
+            # Unsigned places spare the check for negative ones.
+            event = rows[np.uint64(place)]
+            wait, is_counted = own[np.uint64(event)], (first <= event) & (event < stop)
+            without += (wait == NO_ARRIVAL) & is_counted
+            if wait > NO_ARRIVAL:
+                arrival = ticks[np.uint64(event)] + wait
+                delays[pair, np.uint64(wait)] += is_counted
+                repeats[pair] += (arrival == next_arrival) & is_counted
+                next_arrival = arrival
+        delays[pair, NO_ARRIVAL] = without
 
 
 @kernel
@@ -176,6 +174,8 @@ def _mix(
     usual: NDArray[np.float64],
 ) -> None:
     for pair in range(len(change)):
+        own, total = clock[successor[pair]], usual[pair]
         for place in range(bounds[change[pair]], bounds[change[pair] + 1]):
+            weight, slot = weights[np.uint64(place)], np.uint64(slots[np.uint64(place)])
             for delay in range(clock.shape[2]):
-                usual[pair, delay] += weights[place] * clock[successor[pair], slots[place], delay]
+                total[delay] += weight * own[slot, delay]

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 from lagrules.files import limits, tables
-from lagrules.files.blocks import Block, Cells, cells_of
+from lagrules.files.blocks import Block, cells_of
 from lagrules.files.loading import load
 from lagrules.mining.align.alignment import align
 from lagrules.models.errors import LimitError
@@ -96,7 +96,7 @@ def test_numbers_are_held_exactly():
         [np.nan] * 3,
     ]
     values = np.array(columns).T
-    block = Block(Cells(np.array([2, 0, 2], np.int32), np.array([7, 900, 3]), values))
+    block = Block(np.array([2, 0, 2], np.int32), np.array([7, 900, 3]), values.T[:, None])
     sensor, time, held = cells_of([block, block], np.array([2, 1, 5, 0]), len(columns))
     assert (sensor.tolist(), time.tolist()) == ([0, 0, 0, 0, 3, 3], [7, 3, 7, 3, 900, 900])
     np.testing.assert_array_equal(held, values[[0, 2, 0, 2, 1, 1]])
