@@ -13,7 +13,7 @@ from lagrules.agents.jobs.job import Background
 from lagrules.agents.tasks.assignment import Assignment, Snapshots
 
 _Message = tuple[Assignment, Snapshots, bool]
-"""The flag says that a fetch gave it. Otherwise it only names a partition whose refresh is done."""
+"""The flag says that it ends a fetch. Otherwise it is part of a seed, or names a partition whose refresh is done."""
 
 
 async def miner(messages: StreamT[_Message]) -> None:
@@ -46,5 +46,6 @@ async def miner(messages: StreamT[_Message]) -> None:
             with assignment.guarded():
                 await asyncio.to_thread(assignment.mine, snapshots, partial(background, assignment))
             between_commits.set()
+            assignment.has_mined.set()
             for _ in range(sum(fetched)):
                 assignment.room_in_miner.release()

@@ -12,8 +12,13 @@ from lagrules.agents.tasks.assignment import Assignment
 
 async def synchronizer(fetches: AsyncIterable[tuple[Assignment, Fetch]], to_miner: ChannelT[Any]) -> None:
     async for assignment, fetch in fetches:
-        if assignment.is_open:
+        is_done = False
+        while assignment.is_open and not is_done:
             with assignment.guarded():
                 snapshots = await asyncio.to_thread(assignment.synchronize, fetch)
-                message: Any = assignment, snapshots, True
+                is_done = not assignment.is_in_a_seed
+                message: Any = assignment, snapshots, is_done
+                assignment.has_mined.clear()
                 await to_miner.put(message)
+                if assignment.is_open and not is_done:
+                    await assignment.has_mined.wait()

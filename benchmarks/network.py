@@ -29,6 +29,7 @@ from lagrules.admin.rebuilding import seed
 from lagrules.agents.kafka.clients import Sender, marks_end, new_consumer
 from lagrules.agents.kafka.cluster import Cluster
 from lagrules.agents.monitor.health import read_health
+from lagrules.files.pieces import Pieces
 from lagrules.models.config import Config
 from lagrules.models.readings import Readings
 from lagrules.models.spans import Span
@@ -72,11 +73,19 @@ def configure(site, sensors, step, days):
 def seed_groups(path, seconds, names):
     config = Config.load(path)
     for name in names:
-        group = config.groups[name]
-        values = speeds(numbers_of(group.sensors), seconds, seconds.step).reshape(-1, 1)
-        sensor = np.tile(np.arange(len(group.sensors), dtype=np.int32), len(seconds))
-        time_ms = np.repeat(1000 * np.asarray(seconds), len(group.sensors))
-        seed(config, {name: Readings(group.sensors, group.measures, (), sensor, time_ms, values)})
+        seed(config, {name: history_of(config.groups[name], seconds)})
+
+
+def history_of(group, seconds):
+    columns = dict(zip(group.sensors, speeds(numbers_of(group.sensors), seconds, seconds.step).T.copy(), strict=True))
+    time_ms = 1000 * np.arange(seconds.start, seconds.stop, seconds.step)
+
+    def make(sensors):
+        sensor = np.arange(len(sensors), dtype=np.int32).repeat(len(seconds))
+        values = np.concatenate([columns[name] for name in sensors])[:, None]
+        return Readings(sensors, group.measures, (), sensor, np.tile(time_ms, len(sensors)), values)
+
+    return Pieces(dict.fromkeys(group.sensors, len(seconds)), group.measures, (), make)
 
 
 class Topic:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,22 +41,27 @@ class Intake:
         self._rejected, self._taken, self._lost = Counter(stored.rejected), stored.taken, stored.lost
         self._behind = False
         self._trouble: str | None = None
+        self.settled_cells = 0
+        """Those of the last `take`. If there were any, its records may hold more."""
         self._due_at = clock.seconds()
         self.snapshot = self._snapshot()
         """The newest, without what it gave."""
 
-    def take(self, batches: Records, commit_seconds: float = 0) -> Snapshot | None:
+    def take(self, batches: Records, commit_seconds: float = 0, most_cells: float = inf) -> Snapshot | None:
         """Synchronize the job's records of `readings`. None says that the miner has nothing new to do.
 
         Batches that give nothing to publish lead to a snapshot, and so to a commit, only every `commit_seconds`.
+        A seed's settled ticks take far more room here than in a fetch, so it stops after `most_cells` of them.
         """
         rejected: list[Record] = []
+        self.settled_cells = 0
         for offset, value in zip(batches.offsets.tolist(), batches.values, strict=True):
-            if offset >= self.offset:
+            if offset >= self.offset and self.settled_cells < most_cells:
                 self._check_seeds(offset)
                 batch = Batch.unpack(value)
                 if (batch.generation, batch.layout) == (self._generation, self._decoder.layout):
                     rejected += self._admit(batch)
+                    self.settled_cells += batch.settled_cells
                 self.offset = offset + 1
         closed, preview = self._job.hand_over()
         has_news = closed or rejected or preview is not None or (self.snapshot.behind and not self._behind)

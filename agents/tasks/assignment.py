@@ -57,6 +57,7 @@ class Assignment:
         # These bound the channels. They are the assignment's own, so that no wait for room outlasts it.
         self.room_in_ingest = asyncio.Semaphore(_MOST_FETCHES_IN_INGEST)
         self.room_in_miner = asyncio.Semaphore(_MOST_FETCHES_UNMINED)
+        self.has_mined = asyncio.Event()
         self.passed_at: float | None = None
         """When a fetch, even an empty one, last got through all the agents."""
 
@@ -103,6 +104,11 @@ class Assignment:
             for number, task in self._tasks.items()
         }
 
+    @property
+    def is_in_a_seed(self) -> bool:
+        """Whether the last fetch must be synchronized again, for the rest of a seed."""
+        return any(task.is_in_a_seed for task in self._tasks.values())
+
     def mine(self, handed_over: Sequence[Snapshots], background: Callable[[int], Background]) -> None:
         """Mine and commit each partition that is named. `background` gives the one for a partition."""
 
@@ -124,6 +130,7 @@ class Assignment:
         self.ended = True
         self.room_in_ingest.release()
         self.room_in_miner.release()
+        self.has_mined.set()
         metrics.disown()
 
     @contextmanager

@@ -32,6 +32,8 @@ from lagrules.models.errors import BrokerError, LagrulesError
 
 log = logging.getLogger(__name__)
 
+_SETTLED_CELLS_A_COMMIT = 1_000_000
+
 
 class Task:
     def __init__(self, cluster: Cluster, table: StateTable, partition: int) -> None:
@@ -79,12 +81,16 @@ class Task:
         """The first offset of `readings` that some job needs."""
         return min((intake.offset for name, intake in self._intakes.items() if name not in self._errors), default=None)
 
+    @property
+    def is_in_a_seed(self) -> bool:
+        return any(intake.settled_cells for name, intake in self._intakes.items() if name not in self._errors)
+
     def synchronize(self, batches: Records, commit_seconds: float) -> dict[str, Snapshot]:
         snapshots = {}
         for name, intake in self._intakes.items():
             with self._stopping_on_error(name):
                 own = batches.take([name.encode()], "key", lambda every: every.keys) if batches else NO_RECORDS
-                if name not in self._errors and (snapshot := intake.take(own, commit_seconds)):
+                if name not in self._errors and (snapshot := intake.take(own, commit_seconds, _SETTLED_CELLS_A_COMMIT)):
                     snapshots[name] = snapshot
         return snapshots
 

@@ -96,7 +96,7 @@ def mined_from(events: Events, settings: Settings) -> Mined:
 
 
 def _mined(make_events: Callable[[], tuple[Events, Events]], settings: Settings) -> Mined:
-    """Of all events, and the recent ones with their numbers. They are made here, so as to be let go before the query."""
+    """Of all events, and the recent ones with their numbers. They are made here, to be let go before the query."""
     events, recent = make_events()
     summary, doubts, sensors = summary_for(uncut(settings)), doubts_at_the_end(recent, settings), len(events.sensors)
     summary.update(events)

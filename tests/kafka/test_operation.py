@@ -105,6 +105,17 @@ def test_seed_and_start_latest(site):
     assert not site.rejected()
 
 
+def test_a_long_seed(site):
+    rows = speeds(400)
+    site.configure(g=group(lateness="1h"))
+    for _ in range(2):
+        lagrules("seed", site.config, write(site.directory / "history.csv", rows[:1050]))
+    produce(site, rows[1050:])
+    site.start()
+    assert_in_step(site, "g", rows)
+    assert not site.rejected()
+
+
 def test_rules_follow_prints_changes_as_they_come(site):
     site.configure(g=group())
     site.start().ready()
