@@ -2,8 +2,11 @@
 
 Every run is a process of its own, whose peak memory is given. Python's time is that of the call, from the file to a
 frame, after a call on the small input. The command's includes starting and writing JSON Lines.
+
+Usage: [FEATURE ...] [--seed N], such as frequent_episodes or "mine --all"; without one, all of them.
 """
 
+import argparse
 import json
 import sys
 from collections import defaultdict
@@ -89,12 +92,17 @@ def _flag(key: str, value: object) -> str:
 
 
 def main() -> None:
-    seed = int(sys.argv[1]) if sys.argv[1:] else seed_of_today()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("features", nargs="*")
+    parser.add_argument("--seed", type=int, default=seed_of_today())
+    asked = parser.parse_args()
     with TemporaryDirectory() as name:
-        every = jobs_in(Path(name), seed)
-        rows = [row for feature, jobs in every.items() for row in rows_of(feature, jobs, Path(name, "timing.json"))]
+        every, output = jobs_in(Path(name), asked.seed), Path(name, "timing.json")
+        if unknown := set(asked.features) - every.keys():
+            parser.error(f"{min(unknown)!r} is not a feature; try {', '.join(every)}")
+        rows = [row for feature in asked.features or every for row in rows_of(feature, every[feature], output)]
     header = ["Feature", "Input", "Rows", "Python, s", "MB", "Command, s", "MB", "Peer", "s", "MB", "Times as fast"]
-    print_table(f"Files, seed {seed}", header, rows)
+    print_table(f"Files, seed {asked.seed}", header, rows)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,16 @@ class TableOptions(Options):
 
     header: bool | None = Field(None, description="Whether a row names the columns; found out unless given.")
     sheet: str | None = Field(None, description="The sheet of a workbook; else the first with times, or the longest.")
+    encoding: str | None = Field(None, description="That of text which is not UTF-8, such as windows-1250.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _is_known(cls, encoding: str | None) -> str | None:
+        try:
+            "".encode(encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{encoding!r} is not an encoding; try windows-1252 or windows-1250") from None
+        return encoding
 
 
 class Layout(TableOptions):

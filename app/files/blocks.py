@@ -14,6 +14,7 @@ _VALUES_SAMPLED = 500
 _TIMES_REMEMBERED = 1_200_000
 _LONG_RUN = 20
 _CODE = "\0code"
+_STARTS_WITH_A_YEAR = "^[12][0-9]{3}"
 _HAS_DIGITS = r"[\d--0]|^[\s0.,:]*0\s*$"
 _NOT_A_TIME = r"^\d\d?[a-z]\b"
 
@@ -66,13 +67,14 @@ class TimeCells:
 
 
 def _may_be_times(frame: pl.DataFrame) -> NDArray[np.bool_]:
-    texts = [cells.cast(pl.String) for cells in frame if not cells.dtype.is_temporal()]
     written = np.logical_and.reduce([cells.is_not_null().to_numpy() for cells in frame])
-    if len(texts) == frame.width:
-        written &= np.logical_or.reduce(
-            [cells.str.contains(_HAS_DIGITS).fill_null(False).to_numpy() for cells in texts]
-        )
-        written &= ~texts[0].str.contains(_NOT_A_TIME).fill_null(False).to_numpy()
+    if not any(kind.is_temporal() for kind in frame.dtypes):
+        texts = [cells.cast(pl.String) for cells in frame]
+        if not texts[0].str.contains(_STARTS_WITH_A_YEAR).all():
+            has_digits = [cells.str.contains(_HAS_DIGITS).fill_null(False).to_numpy() for cells in texts]
+            written &= (
+                np.logical_or.reduce(has_digits) & ~texts[0].str.contains(_NOT_A_TIME).fill_null(False).to_numpy()
+            )
     return np.asarray(written)
 
 
@@ -109,7 +111,7 @@ class _Numbers(NamedTuple):
             return np.asarray(held)
         values = held / self.scale
         values[held == np.iinfo(held.dtype).min] = np.nan
-        return values
+        return np.asarray(values)
 
 
 class Block:
@@ -134,7 +136,7 @@ class Block:
         self._values = [_Numbers.of(own.ravel()) for own in values]
 
     def counts(self, sensors: NDArray[np.intp]) -> NDArray[np.int32]:
-        return self._counts.take(sensors // self._columns, mode="clip")
+        return np.asarray(self._counts.take(sensors // self._columns, mode="clip"))
 
     def fill(self, cells: Cells, sensors: NDArray[np.intp], first_rows: NDArray[np.intp]) -> None:
         """Write each sensor's cells from its first row on."""

@@ -4,7 +4,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -40,12 +40,13 @@ def distinct(cells: pl.Series) -> Names:
     """The distinct texts of a column, trimmed, so that costly work is done once for each. Two may then be equal."""
     cells = cells.alias("")
     # A long file repeats each time or each sensor in a run, and runs are found faster than texts are hashed.
-    if len(cells) > _ROWS_SAMPLED and len(cells.head(_ROWS_SAMPLED).rle()) < _ROWS_SAMPLED / 10:
+    if len(cells) > _ROWS_SAMPLED and len(cells.head(_ROWS_SAMPLED // 10).rle()) < _ROWS_SAMPLED / 100:
         lengths, runs = cells.rle().struct.unnest()
         names, codes = distinct(runs)
         return Names(names, codes.repeat(lengths.to_numpy()))
     kind = pl.Categorical(pl.Categories.random())
-    coded = cells.cast(pl.String).fill_null("").cast(kind)
+    cells = cells.cast(pl.String)
+    coded = (cells.fill_null("") if cells.null_count() else cells).cast(kind)
     codes = coded.to_physical().to_numpy()
     every = np.arange(int(codes.max()) + 1 if len(codes) else 0, dtype=np.uint32)
     name = pl.first().cat.to(kind).cast(pl.String).fill_null("").str.strip_chars("\0").str.strip_chars()
@@ -65,8 +66,9 @@ def sampled(rows: int) -> NDArray[np.int64]:
 def numbers_rows(cells: pl.Series) -> bool:
     """Whether a column of whole numbers counts up or down evenly, at its start and at its end, but for a few gaps."""
     for end in (cells.head, cells.tail):
-        texts = (str(cell).strip().removesuffix(".0") for cell in end(2 * _FEWEST_ROW_NUMBERS).to_list())
-        counts = [int(text) for text in texts if text.isdecimal() and len(text) < 20]
+        texts = [str(cell).strip().removesuffix(".0") for cell in end(2 * _FEWEST_ROW_NUMBERS).to_list()]
+        if len(counts := [int(text) for text in texts if text.isdecimal() and len(text) < 20]) < _FEWEST_ROW_NUMBERS:
+            return False
         step, times = max(Counter(b - a for a, b in pairwise(counts)).items(), key=itemgetter(1), default=(0, 0))
         if not step or times < max(0.85 * len(counts), _FEWEST_ROW_NUMBERS):
             return False
@@ -87,13 +89,23 @@ def holds_numbers(cells: pl.Series, missing: Sequence[float | str]) -> bool | No
         return True
     # Polars would take a name such as ^a$ for a pattern.
     cells = cells.alias("").drop_nulls() if cells.null_count() else cells.alias("")
-    sample = cells[np.arange(0, len(cells), 1 + len(cells) // _VALUES_SAMPLED)]
-    if sample.dtype == pl.String and np.isfinite(sample.cast(pl.Float64, strict=False).to_numpy()).mean() > 0.5:
-        return True
+    sample = cells.gather_every(1 + len(cells) // _VALUES_SAMPLED)
     # Where nearly all cells say that there is no value, the few others decide.
     votes = _values(sample, missing) or _values(cells.unique(), missing)
     found = [count for text, count in votes.items() if is_number(text)]
     return (2 * sum(found) >= votes.total() or len(found) > MOST_NUMBERED_STATES) if votes else None
+
+
+def hold_numbers(columns: Sequence[pl.Series], missing: Sequence[float | str]) -> list[bool | None]:
+    """`holds_numbers` of each column of a table. One look at them all settles those that plainly do."""
+    plain = np.zeros(len(columns), np.bool_)
+    is_text = np.array([isinstance(cells.dtype, pl.String) for cells in columns], np.bool_)
+    if is_text.any() and (height := len(columns[0])):
+        rows = np.arange(0, height, 1 + height // _VALUES_SAMPLED)
+        sample = pl.concat(compress(columns, is_text))[np.add.outer(np.arange(is_text.sum()) * height, rows).ravel()]
+        is_finite = np.isfinite(sample.cast(pl.Float64, strict=False).to_numpy())
+        plain[is_text] = is_finite.reshape(-1, len(rows)).mean(axis=1) > 0.5
+    return [bool(is_plain) or holds_numbers(cells, missing) for is_plain, cells in zip(plain, columns, strict=True)]
 
 
 def is_number(text: str) -> bool:
@@ -140,8 +152,7 @@ def numbers(cells: pl.Series, options: StateOptions, decimal: str, where: Callab
         cells, decimal = cells.cast(pl.String), "."
     if not cells.dtype.is_numeric():
         cells = cells.cast(pl.String)
-    # The streaming engine casts on every core, a piece at a time.
-    values = pl.LazyFrame({"": cells}).cast(pl.Float64, strict=False).collect(engine="streaming").to_series()
+    values = cells.cast(pl.Float64, strict=False)
     if cells.dtype == pl.String and (decimal == "," or values.null_count() > cells.null_count()):
         texts, codes = distinct(cells)
         values = _written(texts, options.missing, decimal, lambda i: where(int(np.argmax(codes == i)))).gather(codes)

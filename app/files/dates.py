@@ -27,6 +27,7 @@ CLOCK = re.compile(
     r"( ?[-\u2013] ?\d\d?:\d\d ?([ap]m)?| [a-z]{3,4})?$",
     re.IGNORECASE,
 )
+_ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}[!-~]*$"
 _SPREADSHEET_EPOCH_DAYS = 25_569
 MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
 _WRITTEN = (
@@ -86,7 +87,10 @@ class TimeColumn:
         self._name = frame.columns[0]
         self._typed = frame.width == 1 and frame.dtypes[0] in (pl.Date, pl.Datetime)
         self._cells = frame.to_series() if frame.width == 1 else _joined(frame)
-        if not self._typed:
+        self._is_iso = self._cells.dtype == pl.String and bool(self._cells.str.contains(_ISO).all(ignore_nulls=False))
+        if self._is_iso:
+            self._codes = np.arange(len(self._cells), dtype=np.uint32)
+        elif not self._typed:
             self._cells, self._codes = distinct(self._cells)
 
     def read(self, order: Order | None, has_values: Callable[[], NDArray[np.bool_]]) -> Times:
@@ -126,8 +130,8 @@ class TimeColumn:
     @cached_property
     def _plain(self) -> pl.Series | None:
         """The times, if all are as `epoch_ms` reads them, which is far quicker than taking them apart."""
-        cells, options = self._cells.filter(self._cells != ""), self._options
-        if not options.time_format and not cells.str.contains(r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d").all():
+        cells, options = self._cells if self._is_iso else self._cells.filter(self._cells != ""), self._options
+        if not (options.time_format or self._is_iso or cells.str.contains(_ISO).all()):
             return None
         if options.timezone != "UTC" and cells.str.contains(r"[T ]00:00(:00)?$").all():
             return None
@@ -205,7 +209,7 @@ class TimeColumn:
 
     def _from_numbers(self) -> Times | None:
         """Numbers are told apart by size: years, ticks, a spreadsheet's days, dates without marks, or epoch times."""
-        if self._options.time_format and self._plain is not None:
+        if self._plain is not None:
             return None
         values = self._cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
         values = values.set(~values.is_finite().fill_null(False), None)

@@ -32,13 +32,21 @@ def times_of_columns(plan: Plan, columns: list[str]) -> dict[str, str]:
     if len(plan.time) == 1 and named("year", plan.time):
         months = {column: str(MONTHS.index(name) + 1) for column in columns if (name := column[:3].upper()) in MONTHS}
         return months if len(months) == len(set(months.values())) == len(MONTHS) else {}
-    return _times_of_day(plan, columns) if _has_one_time_a_day(plan) else {}
+    may_be_clocks = len(columns) >= min(_COLUMNS_A_DAY) or any(map(CLOCK.match, columns))
+    return _times_of_day(plan, columns) if may_be_clocks and _has_one_time_a_day(plan) else {}
 
 
 def _times_of_day(plan: Plan, columns: list[str]) -> dict[str, str]:
     runs: dict[str, list[str]] = {}
     for column in columns:
         runs.setdefault(re.sub(r"\d+(_?[ap]m)?", "#", key(column)), []).append(column)
+    for *hours, extra in [run for run in runs.values() if len(run) == 25 and named("hours_of_a_row", run[:1])]:
+        if plan.table.frame[extra].count():
+            raise InputError(
+                f"{plan.table.name}: the columns {hours[0]} to {extra} look like the hours of a day, and exports "
+                f"differ on where {extra} belongs; delete that column, or give --no-day-rows if they are sensors"
+            )
+        runs[extra] = hours
     run = max((run for run in runs.values() if len(run) in _COLUMNS_A_DAY), key=len, default=[])
     starts = [divmod(place * 1440 // len(run), 60) for place in range(len(run))]
     from_midnight = [f"{hour}:{minute:02}" for hour, minute in starts]

@@ -80,10 +80,10 @@ def locate(rows: Sequence[Sequence[str]], header: bool | None) -> tuple[int | No
     Data starts at the first date of the column that is mostly dates, and the header is the fullest row above it.
     Without dates, the header is the first row as full as most are.
     """
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows]
     filled = [0 if row and row[0].startswith("# ") and not any(row[1:]) else sum(map(bool, row)) for row in rows]
     usual = Counter(count for count in filled if count).most_common(1)[0][0]
-    dates = [[column for column, cell in enumerate(row[:50]) if DATE.match(cell)] for row in rows]
+    dates = [[column for column, cell in enumerate(row[:50]) if len(cell) > 4 and DATE.match(cell)] for row in rows]
     for column, count in Counter(column for columns in dates for column in columns).most_common(1):
         start = next((i for i, columns in enumerate(dates) if column in columns and filled[i] > (usual > 1)), 0)
         if 2 * count < sum(map(bool, filled[start:])):

@@ -15,7 +15,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.files.blocks import Block, Cells, TimeCells, cells_of
-from lagrules.files.cells import MOST_NUMBERED_STATES, decimal_mark, distinct, holds_numbers, is_number, numbers
+from lagrules.files.cells import (
+    MOST_NUMBERED_STATES,
+    decimal_mark,
+    distinct,
+    hold_numbers,
+    holds_numbers,
+    is_number,
+    numbers,
+)
 from lagrules.files.columns import plan_of, with_readings
 from lagrules.files.dates import NO_TIME, TimeColumn, Times, settle_order, unfold
 from lagrules.files.limits import check_size
@@ -93,7 +101,8 @@ def _read(source: Batches, head: Table, rest: Iterator[Table], plan: Plan, value
     for batch in rest:
         part.take(batch := batch.with_columns_of(sample))
         if idle is None:
-            idle = [cells.name for cells in sample if holds_numbers(cells, missing) is None]
+            kinds = zip(sample.columns, hold_numbers(sample.get_columns(), missing), strict=True)
+            idle = [name for name, kind in kinds if kind is None]
         unseen = batch.frame.columns[sample.width :]
         if woken := [name for name in (*idle, *unseen) if holds_numbers(batch.frame[name], missing) is not None]:
             rows = pl.concat([batch.frame[name].arg_unique().head(_VALUES_SAMPLED) for name in woken]).unique().sort()
@@ -204,7 +213,7 @@ def _are_states(columns: list[pl.Series], measure: str, options: FileOptions) ->
     """Text is, and so are single digits in a column that is named for states."""
     if options.as_states or options.states:
         return options.as_states
-    if False in (kinds := [holds_numbers(column, options.missing) for column in columns[:_COLUMNS_SAMPLED]]):
+    if False in (kinds := hold_numbers(columns[:_COLUMNS_SAMPLED], options.missing)):
         return True
     texts = (text for column in columns for text in distinct(column).names if options.state_of(text))
     return (
@@ -279,7 +288,9 @@ class Part:
     def settle(self, times: Times, notes: list[str]) -> None:
         """Take the time of each code."""
         self._times, name, skipped = times, self.plan.table.name, 0
-        sizes = np.sum([block.counts(np.arange(len(self._sensors))) for block in self._blocks], axis=0, dtype=np.intp)
+        sizes = np.zeros(len(self._sensors), np.intp)
+        for block in self._blocks:
+            sizes += block.counts(np.arange(len(sizes)))
         if self.plan.time and (unread := (times.values == NO_TIME) & self.time_cells.written).any():
             is_skipped = np.zeros_like(unread) if times.skipped is None else times.skipped
             for sensor, time, values in self._each_block():

@@ -15,6 +15,8 @@ def unnamed_sensor(plan: Plan) -> list[str]:
     frame, ids, labels = plan.table.frame, named("id", plan.others), named("label", plan.others)
     if not plan.time:
         return [column for column in ids if not numbers_rows(frame[column])][:1]
+    if not ids and not labels and _times_rise(plan):
+        return []
     sample = frame[list(dict.fromkeys([*plan.time, *ids, *labels]))][sampled(len(frame))].sort(plan.time)
     few_times = sample[plan.time].n_unique() <= _TIMES_SAMPLED / 4
     if ids := [column for column in ids if few_times or sample[column].n_unique() < len(sample)]:
@@ -26,6 +28,11 @@ def unnamed_sensor(plan: Plan) -> list[str]:
         return []
     plan.notes.append(f"{plan.table.name}: took {listed(found)} to name the sensor (--sensor-column)")
     return found
+
+
+def _times_rise(plan: Plan) -> bool:
+    cells = plan.table.frame[plan.time[0]]
+    return not cells.dtype.is_nested() and not cells.null_count() and bool((cells[1:] > cells[:-1]).all())
 
 
 def telling_apart(plan: Plan) -> list[str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import PurePath
 from typing import NamedTuple
 
-from lagrules.files.cells import holds_numbers, numbers_rows, varies
+from lagrules.files.cells import hold_numbers, numbers_rows, varies
 from lagrules.files.headers import UNTITLED, find, key, match, no_column
 from lagrules.files.known import named
 from lagrules.files.request import STATE, AbsentError, Request
@@ -154,7 +154,7 @@ def _value_columns(plan: Plan, columns: list[str], request: Request) -> list[str
     columns = [column for column in columns if column not in bookkeeping] or columns
     if not any(table.frame[column].count() for column in columns):
         return columns
-    kinds = {column: holds_numbers(table.frame[column], request.options.missing) for column in columns}
+    kinds = dict(zip(columns, hold_numbers(table.frame[columns].get_columns(), request.options.missing), strict=True))
     numeric = [column for column, kind in kinds.items() if kind]
     text = [column for column, kind in kinds.items() if kind is False]
     if numeric:  # A logger's events, such as "Logged", and its units are not states.

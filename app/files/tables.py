@@ -45,6 +45,8 @@ _LEAST_BLOCK_LINES = 300
 _BATCH_ROWS = 250_000
 _HEAD_ROWS = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_NOT_ONLY_WESTERN = re.compile(r"[ŒœŸ¯ÀÃÅÆÈÊÌÏÐÑÒÕØÙÛÞàãåæèêìïðñòõøùûþÿ]|[£¥ª³¹º¼¿¾][a-z]|[a-z]{2}[³¹º¿¾]")
+"""What Windows-1252 makes of the letters of 1250, and of most in 1251. Outside a word, ³ or £ is taken as written."""
 _SPILL = "\0"
 """A column past the header's last, which shows rows that are too long."""
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
@@ -109,7 +111,8 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
     """One table in batches of bounded size. A workbook is one batch. `keep` picks the wanted columns from all names."""
     options = options or TableOptions()
     if not isinstance(source, str | os.PathLike):
-        yield Table(FRAME, _kept(_from_frame(source), keep), first_row=0)
+        frame = _from_frame(source)
+        yield Table(FRAME, _kept(frame, keep), first_row=0, has_header=_are_named(frame))
         return
     name = STANDARD_INPUT if source == "-" else os.fspath(source)
     with opened(source) as stream:
@@ -118,12 +121,13 @@ def read_batches(source: Source, options: TableOptions | None = None, keep: Keep
             plain = size and not isinstance(stream.raw, gzip.GzipFile)
             scan = pl.scan_parquet(Path(source) if plain else io.BytesIO(_whole(name, stream)), glob=False)
             rows, frames = scan.select(pl.len()).collect().item(), scan.collect_batches(chunk_size=_BATCH_ROWS)
-            for batch in _numbered(Table(name, scan.clear().collect()), frames, keep):
+            empty = scan.clear().collect()
+            for batch in _numbered(Table(name, empty, has_header=_are_named(empty)), frames, keep):
                 yield replace(batch, share=(batch.first_row + len(batch.frame)) / (rows + 1))
         elif stream.peek().startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             yield _from_workbook(name, _whole(name, stream), options, keep)
         else:
-            for batch in _from_text(name, as_utf8(stream), options, keep):
+            for batch in _from_text(name, as_utf8(stream, options.encoding), options, keep):
                 yield replace(batch, share=os.lseek(stream.fileno(), 0, os.SEEK_CUR) / size if size else 1)
 
 
@@ -139,14 +143,19 @@ def opened(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
     except (OSError, EOFError, zlib.error, csv.Error, UnicodeError, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         if isinstance(error, UnicodeError) or "utf-8" in reason.lower():
-            reason = "it is not all text in UTF-8, UTF-16 or Windows-1252; save it as CSV UTF-8"
+            reason = (
+                "it is not all UTF-8, and its letters could be those of several languages; save it as CSV UTF-8, or "
+                "give --encoding: windows-1252 for Western Europe, windows-1250 for Central, windows-1251 for Cyrillic"
+            )
         elif "malformed" in reason or "could not parse" in reason:
             reason = 'a quotation mark (") is not closed, or stands inside a cell that is not quoted'
         raise InputError(f"{name}: {reason}") from None
 
 
-def as_utf8(stream: io.BufferedReader) -> IO[bytes]:
+def as_utf8(stream: io.BufferedReader, encoding: str | None = None) -> IO[bytes]:
     """The text of an `opened` stream as Polars reads it: in UTF-8, with a line feed at the end of each line."""
+    if encoding:
+        return io.BufferedReader(_Encoded(io.TextIOWrapper(stream, encoding)))
     head = stream.peek()
     lines = head.rpartition(b"\n")[0] if len(head) >= _HEAD_BYTES else head
     # A sample of one character leaves the choice to what can be decoded. Statistics of prose mislead on a table.
@@ -158,18 +167,22 @@ def as_utf8(stream: io.BufferedReader) -> IO[bytes]:
             file.seek(-len(head), os.SEEK_CUR)  # This spares a copy of every block.
             return file
         return stream
-    return io.BufferedReader(_Encoded(io.TextIOWrapper(stream, found[0].encoding)))
+    refused = _NOT_ONLY_WESTERN if found[0].encoding == "cp1252" else None
+    return io.BufferedReader(_Encoded(io.TextIOWrapper(stream, found[0].encoding), refused))
 
 
 class _Encoded(io.RawIOBase):
-    def __init__(self, text: IO[str]) -> None:
-        self._text = text
+    def __init__(self, text: IO[str], refused: re.Pattern[str] | None = None) -> None:
+        self._text, self._refused = text, refused
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        content = self._text.read(len(buffer) // 4).encode()
+        text = self._text.read(len(buffer) // 4)
+        if self._refused and self._refused.search(text):
+            raise UnicodeError
+        content = text.encode()
         buffer[: len(content)] = content
         return len(content)
 
@@ -194,6 +207,11 @@ def _from_frame(source: Any) -> pl.DataFrame:
         return pl.from_pandas(source.set_axis(tidy(list(map(str, source.columns)), source.shape[1]), axis=1))
     except (ImportError, TypeError, ValueError) as error:
         raise InputError(f"the pandas frame cannot be converted: {error}") from None
+
+
+def _are_named(frame: pl.DataFrame) -> bool:
+    """Polars numbers the columns that it makes from an array."""
+    return "column_0" not in frame.columns
 
 
 def _kept(frame: pl.DataFrame, keep: Keep | None) -> pl.DataFrame:
@@ -304,7 +322,11 @@ def _from_delimited(name: str, blocks: Iterator[bytes], options: TableOptions, k
 def _separator(lines: list[str]) -> str:
     """What splits the most lines into one number of cells. Spaces must do so for the first line, and for most."""
 
+    text = "".join(lines)
+
     def regularity(separator: str) -> int:
+        if separator not in text:
+            return 0
         widths = Counter(len(row) for row in csv.reader(lines, delimiter=separator) if len(row) > 1)
         return max(widths.values(), default=0)
 

@@ -15,7 +15,7 @@ from lagrules.files import limits, tables
 from lagrules.files.blocks import Block, cells_of
 from lagrules.files.loading import load
 from lagrules.mining.align.alignment import align
-from lagrules.models.errors import LimitError
+from lagrules.models.errors import InputError, LimitError
 from lagrules.models.layout import TableOptions
 from tests.files.conftest import rows
 
@@ -100,6 +100,41 @@ def test_numbers_are_held_exactly():
     sensor, time, held = cells_of([block, block], np.array([2, 1, 5, 0]), len(columns))
     assert (sensor.tolist(), time.tolist()) == ([0, 0, 0, 0, 3, 3], [7, 3, 7, 3, 900, 900])
     np.testing.assert_array_equal(held, values[[0, 2, 0, 2, 1, 1]])
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Plzeň", "cp1250"),
+        ("Łódź", "cp1250"),
+        ("Białystok", "cp1250"),
+        ("Győr", "cp1250"),
+        ("Москва", "cp1251"),
+        ("Genève", "cp1252"),
+    ],
+)
+def test_letters_that_differ_between_code_pages(write, name, encoding):
+    path = write(f"{name};b\n1;2\n".encode(encoding))
+    with pytest.raises(InputError, match="--encoding"):
+        cells(path)
+    assert cells(path, encoding=encoding)[0] == (name, "b")
+
+
+def test_a_frame_made_from_an_array():
+    frame = pl.DataFrame(np.random.default_rng(0).normal(50, 9, (30, 3)))
+    assert load(frame).settings.sensors == ("column_0", "column_1", "column_2")
+
+
+@pytest.mark.parametrize("last", ["", "7"])
+def test_a_day_of_25_hours(write, last):
+    days = (f"2024-10-{day},{','.join(map(str, range(day, day + 24)))},{last * (day == 27)}\n" for day in (26, 27, 28))
+    path = write("date," + ",".join(f"H{hour}" for hour in range(1, 26)) + "\n" + "".join(days))
+    if last:
+        with pytest.raises(InputError, match="H1 to H25 look like the hours of a day"):
+            load(path)
+        assert len(load(path, day_rows=False).settings.sensors) == 25
+    else:
+        assert rows(load(path))[25] == ("2024-10-27T01:00", "data", 28)
 
 
 def test_an_accent_far_down_a_file(write):

@@ -27,9 +27,9 @@ def is_fimi(source: Source) -> bool:
     return isinstance(source, str | os.PathLike) and bool(re.search(r"\.dat(\.gz)?$", os.fspath(source).lower()))
 
 
-def read_fimi(path: str) -> Iterator[Table]:
+def read_fimi(path: str, encoding: str | None) -> Iterator[Table]:
     transactions = 0
-    for lines, _ in _lines(path):
+    for lines, _ in _lines(path, encoding):
         lines = lines.filter(lines != "")
         transactions += len(lines)
         yield Table(path, lines.to_frame(ITEMS))
@@ -37,18 +37,18 @@ def read_fimi(path: str) -> Iterator[Table]:
         raise InputError(f"{path} is empty")
 
 
-def read_headerless(source: Source, header: bool | None) -> Iterator[Table] | None:
+def read_headerless(source: Source, header: bool | None, encoding: str | None) -> Iterator[Table] | None:
     """The file as a known log or as baskets, if it is either. It must be one that can be opened once more."""
     if header or not isinstance(source, str | os.PathLike) or not Path(source).expanduser().is_file():
         return None
     path = os.fspath(source)
     try:
-        sample = [line for line in next(_lines(path))[0].head(_SAMPLE_LINES) if line]
+        sample = [line for line in next(_lines(path, encoding))[0].head(_SAMPLE_LINES) if line]
     except InputError:
         return None
     for pattern in (export.line for export in EXPORTS if export.line):
         if sample and re.fullmatch(pattern, sample[0]):
-            return _read_log(path, pattern)
+            return _read_log(path, pattern, encoding)
     separator = next((mark for mark in "\t;,| " if 4 * sum(mark in line for line in sample) > len(sample)), ",")
     rows = [[cell.strip() for cell in row] for row in csv.reader(sample, delimiter=separator)]
     if not are_baskets(rows):
@@ -56,7 +56,7 @@ def read_headerless(source: Source, header: bool | None) -> Iterator[Table] | No
     # The words of a header do not come up again below it. pandas heads its columns 0, 1, 2.
     counts, first = Counter(chain.from_iterable(rows)), list(filter(None, rows[0]))
     is_basket = 2 * sum(counts[item] > 1 for item in first) >= len(first) and first[:3] != ["0", "1", "2"]
-    return _read_baskets(path, separator) if is_basket or header is False else None
+    return _read_baskets(path, separator, encoding) if is_basket or header is False else None
 
 
 def are_baskets(rows: Sequence[Sequence[object]]) -> bool:
@@ -79,8 +79,8 @@ def numbered_columns(columns: Sequence[str]) -> list[str]:
     return [column for back, column in enumerate(reversed(columns)) if column == f"{stem}{count - back}"][::-1]
 
 
-def _read_log(path: str, pattern: str) -> Iterator[Table]:
-    for lines, first_row in _lines(path):
+def _read_log(path: str, pattern: str, encoding: str | None) -> Iterator[Table]:
+    for lines, first_row in _lines(path, encoding):
         table = Table(path, lines.str.extract_groups(f"^{pattern}$").struct.unnest(), first_row)
         strange = table.frame.to_series().is_null() & (lines != "") & ~lines.str.starts_with("#")
         if strange.any():
@@ -88,17 +88,17 @@ def _read_log(path: str, pattern: str) -> Iterator[Table]:
         yield table
 
 
-def _read_baskets(path: str, separator: str) -> Iterator[Table]:
-    for lines, first_row in _lines(path):
+def _read_baskets(path: str, separator: str, encoding: str | None) -> Iterator[Table]:
+    for lines, first_row in _lines(path, encoding):
         rows = csv.reader(lines.to_list(), delimiter=separator, skipinitialspace=True)
         texts = (" ".join("_".join(cell.split()) for cell in row).strip() for row in rows)
         yield Table(path, pl.DataFrame({ITEMS: texts}, {ITEMS: pl.String}), first_row, notes=(f"{path}: {BASKETS}",))
 
 
-def _lines(path: str) -> Iterator[tuple[pl.Series, int]]:
+def _lines(path: str, encoding: str | None) -> Iterator[tuple[pl.Series, int]]:
     """Trimmed lines, some at a time, with the number of the first."""
     with opened(path) as stream:
-        text, first_row = as_utf8(stream), 1
+        text, first_row = as_utf8(stream, encoding), 1
         for block in text_blocks(path, text.read(_HEAD_BYTES).removeprefix(BOM_UTF8), text, quoted=False):
             lines = pl.Series([block.decode().removesuffix("\n")]).str.split("\n")[0]
             yield (lines if block.isascii() else lines.str.normalize("NFKC")).str.strip_chars(), first_row

@@ -75,7 +75,8 @@ class FlowReader:
 
     def _flows(self, source: Source, name: str) -> Iterator[tuple[Flows, bool]]:
         if lines.is_fimi(source):
-            yield from ((_untimed(table.frame), False) for table in lines.read_fimi(name) if len(table.frame))
+            tables = lines.read_fimi(name, self._query.encoding)
+            yield from ((_untimed(table.frame), False) for table in tables if len(table.frame))
             return
         summary_row = -3
         for table, layout in self._tables(source, name):
@@ -114,7 +115,7 @@ class FlowReader:
             tables = chain([next(tables)], tables)
         except InputError as error:
             fault = error
-        if (fault or not layouts[0].items) and (headerless := lines.read_headerless(source, self._query.header)):
+        if (fault or not layouts[0].items) and (headerless := lines.read_headerless(source, self._query.header, self._query.encoding)):
             yield from ((table, self._layout(table.frame.columns, name)) for table in headerless)
             return
         if fault and layouts and not layouts[0].items:
