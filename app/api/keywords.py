@@ -9,6 +9,7 @@ from typing import Any, Literal, TypedDict
 class _Reading(TypedDict, total=False):
     header: bool | None
     sheet: str | None
+    encoding: str | None
     time_column: Sequence[str]
     sensor_column: Sequence[str]
     sensor_name: str | None
@@ -96,6 +97,7 @@ class FlowKeywords(ItemKeywords, total=False):
     min_flows: int | None
     all: bool
     gone: bool
+    encoding: str | None
     from_: Any
     to: Any
     itemsets: bool

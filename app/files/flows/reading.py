@@ -115,7 +115,9 @@ class FlowReader:
             tables = chain([next(tables)], tables)
         except InputError as error:
             fault = error
-        if (fault or not layouts[0].items) and (headerless := lines.read_headerless(source, self._query.header, self._query.encoding)):
+        if (fault or not layouts[0].items) and (
+            headerless := lines.read_headerless(source, self._query.header, self._query.encoding)
+        ):
             yield from ((table, self._layout(table.frame.columns, name)) for table in headerless)
             return
         if fault and layouts and not layouts[0].items:
