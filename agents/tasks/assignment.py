@@ -112,10 +112,12 @@ class Assignment:
     def mine(self, handed_over: Sequence[Snapshots], background: Callable[[int], Background]) -> None:
         """Mine and commit each partition that is named. `background` gives the one for a partition."""
 
-        def mine_one(number: int) -> None:
-            self._tasks[number].mine([each[number] for each in handed_over if number in each], background(number))
+        tasks = self._tasks
 
-        self._cluster.each(mine_one, sorted({number for each in handed_over for number in each}))
+        def mine_one(number: int) -> None:
+            tasks[number].mine([each[number] for each in handed_over if number in each], background(number))
+
+        self._cluster.each(mine_one, sorted(tasks.keys() & {number for each in handed_over for number in each}))
         self.passed_at = clock.seconds()
 
     def check(self) -> None:
@@ -127,7 +129,8 @@ class Assignment:
             raise BrokerError(f"topic {min(changed)} has been made, deleted or given more partitions")
 
     def end(self) -> None:
-        self.ended = True
+        # The agents refer to us until their next message, and by then the next assignment has loaded all jobs again.
+        self.ended, self._tasks = True, {}
         self.room_in_ingest.release()
         self.room_in_miner.release()
         self.has_mined.set()
