@@ -6,7 +6,7 @@ The model is a sum, so the effect of an input is the sum as it is, less the sum 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -106,4 +106,5 @@ def _effects(model: StateModel, inputs: Inputs, places: Indices, of_state: Float
 def _side_by_side(variants: Sequence[Inputs]) -> Inputs:
     """Inputs of one event each, as if they were of several events. One large sum is quicker than many small ones."""
     names = [name for name, value in vars(variants[0]).items() if isinstance(value, np.ndarray)]
-    return replace(variants[0], **{name: np.concatenate([vars(each)[name] for each in variants], -1) for name in names})
+    joined: dict[str, Any] = {name: np.concatenate([vars(each)[name] for each in variants], -1) for name in names}
+    return replace(variants[0], **joined)
