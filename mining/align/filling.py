@@ -33,7 +33,9 @@ class Filling:
     ) -> None:
         """Take the sensor and tick of each new reading, where all sensors now are, and the oldest tick with any."""
         current = self._grid.tick_of(position_ms)
-        first = np.maximum(self._grid.tick_of(position_ms - self._group.grace_ms), max(first_open, oldest))
+        # A sensor that is yet to be heard may begin before all the others.
+        earliest = np.where(position_ms > NEVER_MS, max(first_open, oldest), first_open)
+        first = np.maximum(self._grid.tick_of(position_ms - self._group.grace_ms), earliest)
         self._add(sensor, tick, since=np.minimum(first, current - LEARNING_TICKS))
 
         is_full = self._count >= self._readings_per_tick(current)[self._sensor]

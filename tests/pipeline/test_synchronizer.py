@@ -97,6 +97,20 @@ def test_the_very_first_readings_may_come_out_of_order():
     assert (list(line.events), line.reasons) == ([0, 5], [])
 
 
+@given(st.data())
+def test_histories_that_begin_days_apart_count_whichever_topic_is_read_first(data):
+    line = Timeline(sensors=["a", "b", "c"])
+    starts = {sensor: DAY * data.draw(st.integers(0, 6)) for sensor in "abc"}
+    unsent = {sensor: list(range(start, 7 * DAY, 360)) for sensor, start in starts.items()}
+    while waiting := [sensor for sensor, minutes in unsent.items() if minutes]:
+        sensor, count = data.draw(st.sampled_from(waiting)), data.draw(st.integers(1, 12))
+        line.send(*[(sensor, minute, 60) for minute in unsent[sensor][:count]])
+        del unsent[sensor][:count]
+    line.send(everything=True)
+    assert line.reasons == []
+    assert list(line.events) == list(range(min(starts.values()), 7 * DAY, 360))
+
+
 def test_several_readings_to_a_tick_are_averaged():
     line = Timeline(period="150s", sensors=["a"], grace="0s")
     line.send(("a", 1, 30))
