@@ -9,8 +9,12 @@ from typing import Any
 
 from faust import StreamT
 
+from lagrules.agents import clock
 from lagrules.agents.jobs.job import Background
+from lagrules.agents.memory import return_free_memory
 from lagrules.agents.tasks.assignment import Assignment, Snapshots
+
+_LONG_REFRESH_SECONDS = 1.0
 
 _Message = tuple[Assignment, Snapshots, bool]
 """The flag says that it ends a fetch. Otherwise it is part of a seed, or names a partition whose refresh is done."""
@@ -24,7 +28,11 @@ async def miner(messages: StreamT[_Message]) -> None:
 
     def run(refresh: Callable[[], Any], assignment: Assignment) -> Any:
         between_commits.wait()
-        return refresh() if assignment.is_open else None
+        began = clock.seconds()
+        result = refresh() if assignment.is_open else None
+        if clock.seconds() - began > _LONG_REFRESH_SECONDS:
+            return_free_memory()
+        return result
 
     def background(assignment: Assignment, partition: int) -> Background:
         def submit(refresh: Callable[[], Any]) -> Future[Any]:

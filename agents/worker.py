@@ -1,7 +1,6 @@
 """A worker process, from its start to its exit."""
 
 import asyncio
-import ctypes
 import logging
 import os
 import signal
@@ -11,6 +10,7 @@ from typing import Any, NoReturn
 
 from lagrules.agents.driver import Driver
 from lagrules.agents.kafka.cluster import Cluster
+from lagrules.agents.memory import share_free_memory
 from lagrules.agents.monitor.metrics import serve
 from lagrules.agents.setup import set_up
 from lagrules.models.config import Config
@@ -18,25 +18,18 @@ from lagrules.models.errors import LagrulesError
 
 log = logging.getLogger(__name__)
 
-_M_ARENA_MAX = -8
 _LEAVE_SECONDS = 5.0
 _LEAVE_AT_CTRL_C_SECONDS = 0.5
 """Someone is waiting. If Kafka has not answered by then, the other workers wait for our session to time out."""
 
 
 def run_worker(config: Config, host: str, port: int | None) -> NoReturn:
-    _share_free_memory()
+    share_free_memory()
     cluster = Cluster(config.kafka)
     set_up(cluster, config, as_worker=True)
     status = asyncio.new_event_loop().run_until_complete(_run(config, cluster, host, port))
     # All that counts is committed, so do not wait for a refresh, or for a call to a broker that is gone.
     os._exit(status)
-
-
-def _share_free_memory() -> None:
-    """Under glibc, up to eight threads a core would each keep what they have freed, such as a fit's arrays."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 2)
 
 
 async def _run(config: Config, cluster: Cluster, host: str, port: int | None) -> int:

@@ -31,6 +31,7 @@ from lagrules.agents.kafka.cluster import Cluster
 from lagrules.agents.monitor.health import read_health
 from lagrules.files.pieces import Pieces
 from lagrules.models.config import Config
+from lagrules.models.dividing import GROUP_SIZE
 from lagrules.models.readings import Readings
 from lagrules.models.spans import Span
 from tests.kafka.harness import by_id
@@ -58,12 +59,12 @@ def write_file(path, sensors, seconds, values):
     pl.DataFrame(values, list(sensors), orient="row").insert_column(0, times).write_parquet(path, compression="lz4")
 
 
-def configure(site, sensors, step, days):
+def configure(site, sensors, step, days, group_size):
     """The configuration that `init` writes for a sample of the readings."""
     sample, seconds = site.directory / "speed.parquet", 1_700_000_400 + step * np.arange(6)
     write_file(sample, names_of(range(sensors)), seconds, speeds(range(sensors), seconds))
     states = "--cuts", ",".join(map(str, CUTS)), "--labels", ",".join(LABELS)
-    place = "--brokers", site.brokers, "--prefix", site.prefix, "--group", "roads"
+    place = "--brokers", site.brokers, "--prefix", site.prefix, "--group", "roads", "--group-size", group_size
     text = lagrules("init", sample, *states, *place, "--neighbours", 10, "--window", f"{max(days, 28):.0f}d")
     period = f'period = "{PERIOD_SECONDS}s"\n' if step != PERIOD_SECONDS else ""
     site.config.write_text(text.replace("\nstep = ", f"\n{period}step = ", 1))
@@ -133,9 +134,9 @@ class Forecasts:
 
 
 class Run:
-    def __init__(self, site, sensors, step, days):
+    def __init__(self, site, sensors, step, days, group_size):
         self.site, self.sensors, self.step = site, sensors, step
-        self.config = configure(site, sensors, step, days)
+        self.config = configure(site, sensors, step, days, group_size)
         self.group = next(iter(self.config.groups.values()))
         end = int(time.time()) // step * step
         self.history, self.live = range(end - round(days * 86_400 / step) * step, end, step), range(end, end)
@@ -266,7 +267,10 @@ def measure(run, ticks):
     yield "A sensor's share of their CPU, ms in 30 s", 1000 * PERIOD_SECONDS * cpu_a_second / run.sensors
     stored = sum(health.state_bytes for health in read_health(run.config).values())
     yield "A sensor's share of the checkpoints, KB", stored / 1000 / run.sensors
+    yield "At these shares, 200,000 sensors take GB", 200 * held / run.sensors
+    yield "At these shares, 200,000 sensors keep cores busy", 200_000 * cpu_a_second / run.sensors
     survivor.kill()
+    yield "Assignments, of which 3 are planned", sum(each.log.read_text().count("INFO mining") for each in run.workers)
     yield "Live events, all as sent and once each", run.check_events()
     if not (taken := [name for name, owner in owners.items() if owner.endswith(f":{victim.process.pid}")]):
         sys.exit("The worker that was killed had no groups.")
@@ -281,9 +285,10 @@ def main():
     parser.add_argument("--days", type=float, default=28, help="of history")
     parser.add_argument("--step", default="30s", help="a multiple of 30s")
     parser.add_argument("--ticks", type=int, default=3, help="before the kill, and as many from it on")
-    given, _ = parser.parse_known_args()
+    parser.add_argument("--group-size", type=int, default=GROUP_SIZE)
+    given = parser.parse_args()
     with sites() as new_site, new_site() as site:
-        run = Run(site, given.sensors, Span.parse(given.step).ms // 1000, given.days)
+        run = Run(site, given.sensors, Span.parse(given.step).ms // 1000, given.days, given.group_size)
         title = f"{given.sensors:,} sensors in {len(run.config.groups)} groups, {given.days:g} days at {given.step}"
         rows = []
         try:

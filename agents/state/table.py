@@ -15,13 +15,21 @@ from lagrules.agents.kafka.records import Record
 from lagrules.agents.state.publisher import Publisher
 
 CHANGELOG, PROGRESS = "changelog", "progress"
+# Faust's own 1,000 for each partition would hold hundreds of megabytes of chunks that have been replaced.
+_CHUNKS_RESTORED_AT_ONCE = 20
 
 
 class StateTable(faust.Table[str, bytes]):
     def __init__(self, app: faust.App, changelog: faust.TopicT, outputs: Sequence[str]) -> None:
         """`outputs` are the topics that are written in one transaction with the table's progress."""
         super().__init__(
-            app, name="state", changelog_topic=changelog, key_type=str, value_type=bytes, beacon=app.tables.beacon
+            app,
+            name="state",
+            changelog_topic=changelog,
+            key_type=str,
+            value_type=bytes,
+            beacon=app.tables.beacon,
+            recovery_buffer_size=_CHUNKS_RESTORED_AT_ONCE,
         )
         self._outputs = outputs
         app.tables.add(self)

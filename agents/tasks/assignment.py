@@ -15,6 +15,7 @@ from lagrules.agents.forward.forwarder import Forwarder
 from lagrules.agents.jobs.job import Background, Decoder, Snapshot
 from lagrules.agents.kafka.cluster import Cluster
 from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Partition
+from lagrules.agents.memory import return_free_memory
 from lagrules.agents.monitor import metrics
 from lagrules.agents.pace import Pace
 from lagrules.agents.state.placements import count_claims, read_placements
@@ -81,6 +82,7 @@ class Assignment:
         used = {placement.partition for placement in self._placements.values()}
         owned = sorted(number for topic, number in self._partitions if topic == self._readings and number in used)
         self._tasks = dict(zip(owned, cluster.each(partial(Task, cluster, self._table), owned), strict=True))
+        return_free_memory()  # That of the last assignment's jobs, before the table is restored.
         self.awaited = cluster.ends([(cluster.kafka.topic(CHANGELOG), number) for number in owned])
 
     def open(self) -> None:
