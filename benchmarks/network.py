@@ -38,6 +38,7 @@ from tests.kafka.harness import by_id
 
 CUTS, LABELS = [45, 58], ["congested", "slow", "free"]
 PATIENCE_SECONDS = 1800
+_SEEDERS = 4
 _AS_OF = re.compile(rb'"as_of":"([^"]+)"')
 
 
@@ -147,8 +148,8 @@ class Run:
     def seed(self):
         names, give = list(self.config.groups), partial(seed_groups, self.site.config, self.history)
         give(names[:1])  # It makes the topics.
-        with ProcessPoolExecutor(2, get_context("spawn")) as pool:
-            list(pool.map(give, (names[1::2], names[2::2])))
+        with ProcessPoolExecutor(_SEEDERS, get_context("spawn")) as pool:
+            list(pool.map(give, (names[first::_SEEDERS] for first in range(1, _SEEDERS + 1))))
 
     def load(self):
         """Until the workers have mined the history and given a whole tick's forecasts. The sensors report meanwhile."""

@@ -45,3 +45,21 @@ def test_a_file_saved_on_windows(tmp_path):
     path = tmp_path / "road.toml"
     path.write_bytes(b'\xef\xbb\xbf[groups.g]\r\nsensors = ["a"]\r\nstep = "1mo"\r\n')
     assert Config.load(path).groups["g"].window == Span(1200, "month")
+
+
+@pytest.mark.parametrize(
+    ("keys", "lengths"),
+    [
+        ({"step": "30s"}, (30, 10)),
+        ({"step": "10s"}, (30, 30)),
+        ({"step": "1s"}, (10, 3)),
+        ({"step": "5m"}, (10, 3)),
+        ({"step": "30s", "max_lag": 10, "settle": 3}, (10, 3)),
+        ({"step": "30s", "method": "tlt"}, (10, 10)),
+    ],
+)
+def test_a_detectors_step_gets_lengths_that_suit_queues_in_a_group_and_in_a_network(keys, lengths):
+    config = Config.parse(
+        {"groups": {"g": {"sensors": ["a"], **keys}}, "networks": {"n": {"groups": {"1": ["b"]}, **keys}}}
+    )
+    assert [(group.max_lag, group.settle) for group in config.groups.values()] == [lengths, lengths]
