@@ -17,7 +17,7 @@ from tests.kafka.harness import Site, lagrules
 
 START_MS = 1_709_510_400_000
 STATES = {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}
-TRICKLE_SECONDS, LIVE_TICKS = 30, 27
+TRICKLE_SECONDS, LIVE_TICKS = 30, 25
 
 
 class Road:

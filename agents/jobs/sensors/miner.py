@@ -33,8 +33,8 @@ from lagrules.models.packing import nest, unnest, unpack
 log = logging.getLogger(__name__)
 
 _REFRESH_WHEN_BEHIND_SECONDS = 30
-_EVENTS_RECOUNTED_A_SECOND = 250_000
-"""A longer window is refreshed less often, so it takes no more CPU: 28 days of seconds every 9 s."""
+_EVENTS_RECOUNTED_A_SECOND = 100_000
+"""A longer window is refreshed less often, so it takes no more CPU: 28 days of seconds every 24 s."""
 
 
 class _Refresh(NamedTuple):
