@@ -5,6 +5,7 @@ instead of single messages, and start from our own committed progress instead of
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from contextlib import suppress
@@ -200,8 +201,9 @@ async def _send_fetch(consumer: Any, send: Callable[..., Any], assignment: Any, 
     inner = consumer.listener.readings, consumer.listener.changelog
     if rest_seconds := consumer.pace.rest_seconds:
         request.topics[:] = [asked for asked in request.topics if asked[0] in inner]
+        request._max_wait_ms = math.ceil(min(rest_seconds, _FETCH_SECONDS) * 1000)
         if not request.topics:
-            return await asyncio.sleep(min(rest_seconds, _FETCH_SECONDS), False)
+            return await asyncio.sleep(request._max_wait_ms / 1000, False)
     request.topics.sort(key=lambda asked: asked[0] not in inner)
     for _, partitions in takewhile(lambda asked: asked[0] in inner, request.topics):
         partitions[:] = [(number, offset, MAX_MESSAGE_BYTES) for number, offset, _ in partitions]

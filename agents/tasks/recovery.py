@@ -67,10 +67,14 @@ def _replay(intake: Intake, job: Job, messages: Iterator[Message]) -> None:
             job.mine([snapshot], None)
 
 
-def where_to_resume(cluster: Cluster, placement: Placement, stored: Progress | None) -> Progress:
+def end_of_readings(cluster: Cluster, partition: int) -> tuple[str, int]:
+    """The topic's id, and the partition's next offset."""
+    name = cluster.kafka.topic("readings")
+    return cluster.topics([name])[name].id, cluster.ends([(name, partition)])[name, partition]
+
+
+def where_to_resume(progress: Progress, readings_id: str, end: int) -> Progress:
     """If `readings` was deleted or cut short, go to its start: ingest sends again all that the job has not counted."""
-    progress, name = Progress.at(placement, stored), cluster.kafka.topic("readings")
-    id, (end,) = cluster.topics([name])[name].id, cluster.ends([(name, placement.partition)]).values()
-    if progress.readings_id not in (None, id) or progress.offset > end:
+    if progress.readings_id not in (None, readings_id) or progress.offset > end:
         progress = replace(progress, offset=0, regimes=(*progress.regimes, "another log"))
-    return replace(progress, readings_id=id)
+    return replace(progress, readings_id=readings_id)

@@ -23,10 +23,10 @@ from lagrules.agents.kafka.records import NO_RECORDS, Record, Records
 from lagrules.agents.monitor import metrics
 from lagrules.agents.state.checkpoints import Checkpoints
 from lagrules.agents.state.placements import Placement
-from lagrules.agents.state.progress import read_progress
+from lagrules.agents.state.progress import Progress, read_progress
 from lagrules.agents.state.table import StateTable
 from lagrules.agents.tasks.commits import Commits
-from lagrules.agents.tasks.recovery import recover, where_to_resume
+from lagrules.agents.tasks.recovery import end_of_readings, recover, where_to_resume
 from lagrules.models.config import Config
 from lagrules.models.errors import BrokerError, LagrulesError
 
@@ -53,7 +53,7 @@ class Task:
         """Recover the partition's jobs from the restored table, and end the alerts of those that are removed."""
         self._publisher.settle()
         stored, published = read_progress(self._cluster, [self._partition]), cache(self._published)
-        table = self._table.chunks_by_job()
+        table, readings = self._table.chunks_by_job(), end_of_readings(self._cluster, self._partition)
 
         def published_by(name: str, topic: str) -> list[Record]:
             return published(topic)[name]
@@ -62,7 +62,7 @@ class Task:
             options, placement = config.jobs[name], placements[name]
             if placement.partition == self._partition:
                 metrics.adopt(name)
-                progress = where_to_resume(self._cluster, placement, stored.get(name))
+                progress = where_to_resume(Progress.at(placement, stored.get(name)), *readings)
                 standing, chunks = stored[name].manifest if name in stored else {}, table[name]
                 self._commits[name] = Commits(name, options.regime, progress)
                 with self._stopping_on_error(name):

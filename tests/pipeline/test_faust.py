@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaConsumer
 from aiokafka.consumer.fetcher import Fetcher, FetchResult, PartitionRecords
 from aiokafka.consumer.group_coordinator import GroupCoordinator
 from aiokafka.consumer.subscription_state import Assignment, SubscriptionState, TopicPartitionState
+from aiokafka.protocol.fetch import FetchRequest
 from faust.assignor import PartitionAssignor
 from faust.tables.recovery import Recovery
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
@@ -31,6 +32,7 @@ RELIED_ON = {
     "_subscription",
     GroupCoordinator: "_start_heartbeat_task request_rejoin check_errors",
     Fetcher: "_proc_fetch_request _subscriptions _records _notify _wait_consume_future fetched_records",
+    FetchRequest: "_max_wait_ms",
     FetchResult: "_partition_records _update_position _created check_assignment has_more",
     PartitionRecords: "next_fetch_offset _consumer_record _records _contains_abort_marker",
     SubscriptionState: "fetch_context",
