@@ -101,6 +101,7 @@ def _mined(make_events: Callable[[], tuple[Events, Events]], settings: Settings)
     summary, doubts, sensors = summary_for(uncut(settings)), doubts_at_the_end(recent, settings), len(events.sensors)
     summary.update(events)
     del events, recent
+    summary.dump()  # A long history is then held packed, as in a worker.
     return ranked(summary.snapshot()(), doubts, sensors, settings)
 
 

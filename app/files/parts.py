@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -114,6 +114,7 @@ def _read(source: Batches, head: Table, rest: Iterator[Table], plan: Plan, value
         part = Part(plan, values)
         for batch in source():
             part.take(batch.with_columns_of(sample))
+    part.close_block()
     return part
 
 
@@ -239,6 +240,7 @@ class Part:
         self._wanted = {*plan.options.sensors, *(lane for lanes in plan.options.stations.values() for lane in lanes)}
         self._numbers: dict[str, int] = {}
         self._are_states: dict[str, bool] = {}
+        self._pending: list[tuple[NDArray[Any], ...]] = []
         self._blocks: list[Block] = []
 
     def take(self, batch: Table) -> None:
@@ -259,9 +261,11 @@ class Part:
             placed &= np.array([bool(name) for name in names])[code]
         if not placed.all():
             self._note_lost(plan, placed)
-        if plan.sensor:  # A row of units or totals names no sensor.
+            # A row of units or totals names no sensor.
             heard = np.bincount(code[placed], minlength=len(names))
-            names = [name if count else "" for name, count in zip(names, heard.tolist(), strict=True)]
+            names = [
+                name if count or not plan.sensor else "" for name, count in zip(names, heard.tolist(), strict=True)
+            ]
         if plan.sensor and plan.options.sensors:  # The others may hold values of another kind.
             placed &= np.array([name.partition(LANE)[0] in self._wanted for name in names], np.bool_)[code]
         rows = None if placed.all() else np.flatnonzero(placed)
@@ -269,7 +273,18 @@ class Part:
             time, code = time[rows], code[rows]
         known = self._numbers
         number = np.array([known.setdefault(name, len(known)) if name or not plan.sensor else 0 for name in names])
-        self._blocks.append(Block(number.astype(np.int32)[code], time, self._cells(plan, rows, len(time))))
+        self._pending.append((number.astype(np.int32).take(code), time, self._cells(plan, rows, len(time))))
+        if sum(values.size for *_, values in self._pending) > _BLOCK_CELLS / 2:
+            self.close_block()
+
+    def close_block(self) -> None:
+        """Each block has a fixed cost whenever readings are asked for, so small batches share one."""
+        if self._pending:
+            joined = (
+                np.concatenate(each, axis=-1) if each[1:] else each[0] for each in zip(*self._pending, strict=True)
+            )
+            self._blocks.append(Block(*joined))
+            self._pending = []
 
     def without_cells(self) -> Plan:
         self.plan.table = replace(self.plan.table, frame=self.plan.table.frame.clear())

@@ -37,6 +37,8 @@ Rows = NDArray[np.int64]
 Waits = NDArray[np.signedinteger[Any]]
 
 _MAX_WAITS = 1_000_000_000
+_SCANNED_CELLS = 1 << 22
+"""A scan takes a copy of so many codes at a time."""
 
 
 class Changes:
@@ -60,9 +62,11 @@ class Changes:
         inside = {name: [*members(name, events.states, plain), False] for name in {item.state for item in self.row_of}}
         table = np.array([inside[item.state] for item in self.row_of], np.bool_).reshape(-1, len(events.states) + 1)
         self.waits: Waits = np.zeros((len(table), len(events)), np.int8 if settings.max_lag < 128 else np.int16)
-        if len(events):
-            order = self.columns.argsort()
-            _scan(self.ticks, self.codes, self.columns, order, table, settings.settle, settings.max_lag, self.waits)
+        order, size = self.columns.argsort(), max(_SCANNED_CELLS // max(len(events), 1), 1)
+        for first in range(0, len(events.sensors) if len(events) else 0, size):
+            codes = np.array(events.codes.T[first : first + size], np.int16, order="C")
+            own = order[self.columns[order] // size == first // size]
+            _scan(self.ticks, codes, self.columns - first, own, table, settings.settle, settings.max_lag, self.waits)
 
     @property
     def codes(self) -> NDArray[np.int16]:

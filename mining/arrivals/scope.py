@@ -24,7 +24,7 @@ from lagrules.models.thresholds import least_count
 Integers = NDArray[np.int64]
 
 # A batch's tables then take some tens of megabytes.
-_CELLS_A_BATCH = 2_000_000
+_CELLS_A_BATCH = 1_000_000
 # A queue is most likely to follow a queue. The change like the successor's has this much of its sensor's weight.
 _SAME_CHANGE = 0.8
 # A judgement: rules of a middle class or of the calm end rank below the others, and take little of their significance.
