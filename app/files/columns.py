@@ -51,7 +51,7 @@ def plan_of(table: Table, asked: Request) -> Plan:
         given = [find(column, columns, table.name, f"--{name}-column") for column in given]
         return given or [column for column in free if column == request.fields.get(name)] or found
 
-    plan = Plan(table, asked, options, role("time", options.time_column, []) or _time_columns(table))
+    plan = Plan(table, asked, options, role("time", options.time_column, []) or _time_columns(table), export=export)
     plan.sensor = role("sensor", options.sensor_column, named("sensor", free)[:1])
     plan.lane = role("lane", [options.lane_column] if options.lane_column else [], named("lane", free)[:1])
     if export.name:

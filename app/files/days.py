@@ -81,10 +81,15 @@ def _has_one_time_a_day(plan: Plan) -> bool:
 def unrolled(plan: Plan, clocks: dict[str, str], others: list[str]) -> Plan:
     """The same with a row for each time of day, whose readings are in one column, and with the columns `others`."""
     kept, columns = [*plan.time, *plan.sensor, *plan.lane, *others], list(clocks)
+    valid = plan.export.valid
+    marks = [column for column in plan.others if valid and re.fullmatch(plan.export.ignore, key(column))]
 
     def reshape(table: Table) -> Table:
         day, place = np.divmod(np.arange(len(table.frame) * len(columns)), len(columns))
         values = pl.concat([table.frame[column].cast(pl.String) for column in columns])
+        if len(marks) == len(columns):
+            is_valid = pl.concat([table.frame[mark].cast(pl.String) for mark in marks]).str.strip_chars() == valid
+            values = values.set(~is_valid.fill_null(False), None)
         frame = table.frame[kept][day].with_columns(
             pl.Series(_TIME_OF_DAY, clocks.values()).gather(place),
             values.gather(place * len(table.frame) + day).alias(UNKNOWN),

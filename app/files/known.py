@@ -23,6 +23,8 @@ class Export:
     measures: dict[str, str] = field(default_factory=dict)
     quality: str = ""
     ignore: str = "(?!)"
+    valid: str = ""
+    zero_is_missing: list[str] = field(default_factory=list)
     advice: str = ""
 
 

@@ -367,6 +367,8 @@ class Part:
         for index, measure in enumerate(self.measures):
             series = [series for series in plan.series if series.measure == measure]
             block = self._values.read(plan, series, rows, decimal, self._are_states).reshape(len(series), height)
+            if measure in plan.export.zero_is_missing:
+                block = np.where(block == 0, np.nan, block)
             values[index][[self._owners[one.sensor] for one in series]] = block
         return values
 

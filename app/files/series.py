@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lagrules.files.cells import hold_numbers, numbers_rows, varies
 from lagrules.files.headers import UNTITLED, find, key, match, no_column
-from lagrules.files.known import named
+from lagrules.files.known import Export, named
 from lagrules.files.request import STATE, AbsentError, Request
 from lagrules.files.tables import FRAME, STANDARD_INPUT, Table
 from lagrules.models.errors import InputError
@@ -62,6 +62,7 @@ class Plan:
     lane: list[str] = field(default_factory=list)
     series: list[Series] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    export: Export = field(default_factory=Export)
     reshape: Callable[[Table], Table] = lambda batch: batch
     """From a batch of the file to a table of these columns."""
 

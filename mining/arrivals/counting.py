@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from lagrules.mining.arrivals.changes import BECOMES, NO_ARRIVAL, Changes, Waits
 from lagrules.mining.arrivals.slots import LEAST_COMPANY, has_company, knows_the_day, slot_count
 from lagrules.mining.bits import kernel
+from lagrules.mining.threads import chunks
 from lagrules.models.arrivals import ArrivalRule, Precursor
 from lagrules.models.events import MISSING, Events
 from lagrules.models.rules import Item
@@ -27,6 +28,7 @@ HELD, FAILED, UNOBSERVED, PENDING = range(4)
 OUTCOMES = ("held", "failed", "unobserved", "pending")
 # A range leaves out at most one delay in this many at each end, and so holds 80% of them or more.
 _TAIL = 10
+_COUNTED_CELLS = 100_000_000
 _NONE = np.zeros(0, np.int64)
 
 
@@ -67,6 +69,19 @@ def count(rules: Sequence[ArrivalRule], events: Events, settings: Settings) -> C
     longest = max([settings.max_lag, *(rule.lag_max for rule in rules)])
     settings = settings.model_copy(update={"max_lag": longest})
     return Counter([rule[:2] for rule in rules], events, settings).count(rules)
+
+
+def fit_and_count(sides: Sequence[Sides], events: Events, settings: Settings) -> tuple[list[ArrivalRule], Counts]:
+    """The rules with the lags that `events` give them. A long history is counted for some successors at a time."""
+    size = max(_COUNTED_CELLS // max(len(events), 1), 1)
+    if len(sides) <= size:
+        counter = Counter(sides, events, settings)
+        return (rules := counter.fitted()), counter.count(rules).counts
+    order = sorted(range(len(sides)), key=lambda place: sides[place][1])
+    parts = [fit_and_count([sides[place] for place in some], events, settings) for some in chunks(order, size)]
+    rules, back = [rule for own, _ in parts for rule in own], np.argsort(order)
+    columns = zip(*(counts for _, counts in parts), strict=True)
+    return [rules[place] for place in back.tolist()], Counts._make(np.concatenate(column)[back] for column in columns)
 
 
 def lags_of(delays: NDArray[np.integer]) -> Integers:

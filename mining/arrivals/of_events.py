@@ -7,7 +7,7 @@ from typing import NamedTuple
 from lagrules.mining.arrivals.census import Census
 from lagrules.mining.arrivals.changes import Changes
 from lagrules.mining.arrivals.choosing import Choice, Chosen, choose
-from lagrules.mining.arrivals.counting import Counter
+from lagrules.mining.arrivals.counting import fit_and_count
 from lagrules.mining.arrivals.figures import figures_of, mined_of, with_figures
 from lagrules.mining.arrivals.growth import grow
 from lagrules.mining.arrivals.scope import Kinds, Scope, kinds_of
@@ -56,6 +56,5 @@ class ArrivalSelector:
         return _Settled(kinds, choose(scope, partial(tally, changes), partial(grow, changes)))
 
     def _counted(self, choices: Sequence[Choice], events: Events) -> Arrivals:
-        counter = Counter([choice.sides for choice in choices], events, self._settings)
-        rules = counter.fitted()
-        return with_figures(choices, rules, figures_of(counter.count(rules).counts), self._settings)
+        rules, counts = fit_and_count([choice.sides for choice in choices], events, self._settings)
+        return with_figures(choices, rules, figures_of(counts), self._settings)

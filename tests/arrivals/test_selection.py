@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from lagrules.api.rules import mined_from
 from lagrules.demo.freeway import QUEUE_TICKS_A_SENSOR, SENSORS
 from lagrules.files.loading import load
 from lagrules.mining.arrivals.counting import Counter
@@ -281,6 +282,16 @@ def test_tables_past_their_limit_give_state_rules_or_a_refusal(monkeypatch):
 def test_too_little_gives_no_rule(method, sensors, length):
     codes = np.arange(length * len(sensors), dtype=np.int16).reshape(length, len(sensors)) // 3 % 2
     assert not records(Events(sensors, ("free", "congested"), np.arange(length), codes), method=method, **ROAD)
+
+
+def test_a_long_history_is_counted_in_parts_with_the_same_result(monkeypatch, road):
+    whole = mined_from(road, Settings.parse(ROAD)).rules[0]
+    monkeypatch.setattr("lagrules.mining.arrivals.counting._COUNTED_CELLS", 3 * len(road))
+    monkeypatch.setattr("lagrules.mining.arrivals.changes._SCANNED_CELLS", 3 * len(road))
+    in_parts = mined_from(road, Settings.parse(ROAD)).rules[0]
+    assert len(whole.rules) > 6
+    assert in_parts.rules == whole.rules
+    np.testing.assert_equal(in_parts.figures, whole.figures)
 
 
 def test_a_refresh_between_the_edges_of_panes_only_counts(monkeypatch):

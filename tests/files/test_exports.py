@@ -231,3 +231,14 @@ def test_single_digits_named_state_are_states_unless_there_are_cuts(write):
     path = write("time,sensor,state\n2024-01-01,a,0\n2024-01-02,a,2\n")
     assert load(path).readings.states == ("0", "2")
     assert load(path, cuts=[1]).events.rows() == [{"a": "low"}, {"a": "high"}]
+
+
+def test_what_an_export_marks_as_no_reading(write):
+    speeds = "".join(f"7,2024-03-01 08:0{n}:00,{speed > 0:d},{speed},0\n" for n, speed in enumerate([55, 0, 60]))
+    portal = write("detectorid,starttime,volume,speed,dqflags\n" + speeds)
+    assert load(portal).readings.values.ravel().tolist() == [55, 60]
+    assert load(portal, measure="volume").readings.values.ravel().tolist() == [1, 0, 1]
+    header = "ESTACION;PUNTO_MUESTREO;ANO;MES;DIA;" + ";".join(f"H{hour:02};V{hour:02}" for hour in range(1, 25))
+    hours = ";".join(f"{hour:05};{'N' if hour % 2 else 'V'}" for hour in range(24))
+    madrid = load(write(f"{header}\n4;4_1;2024;03;01;{hours}\n4;4_1;2024;03;02;{hours}\n"))
+    assert madrid.readings.values.ravel().tolist() == [*range(0, 24, 2)] * 2

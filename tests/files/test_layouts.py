@@ -193,7 +193,7 @@ PEMS_CLEARINGHOUSE = {"sensor_column": 2, "measure": "speed=12", "time_format": 
         ("exports/pems_station*", PEMS_CLEARINGHOUSE | {"min_quality": 0}, 2, "5m", 2),
         ("exports/pems_web*.csv", {}, 1, "5m", 4320),
         ("exports/pems_web*.xlsx", {}, 1, "5m", 2016),
-        ("exports/portal*", {}, 69, "20s", 9248),
+        ("exports/portal*", {}, 52, "20s", 6077),
         ("exports/webtris*", {"timezone": "Europe/London"}, 1, "15m", 2964),
     ],
 )
