@@ -1,6 +1,7 @@
 """A large table's cells while it is being read, in about two bytes a reading."""
 
 from collections.abc import Sequence
+from operator import ne
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -38,11 +39,7 @@ class TimeCells:
 
     def codes(self, batch: Table, columns: list[str]) -> NDArray[np.int64]:
         frame = batch.frame[columns]
-        is_start = np.zeros(len(frame), np.bool_)
-        for cells in frame:
-            lengths = cells.alias("").rle().struct[0].to_numpy()
-            is_start[np.cumsum(lengths, dtype=np.intp) - lengths] = True
-        starts = np.flatnonzero(is_start)
+        starts = _run_starts(frame)
         runs = frame if len(starts) == len(frame) else frame[starts]
         codes = self._known(runs) if _LONG_RUN * len(runs) > len(frame) else np.full(len(runs), -1)
         is_new = codes < 0
@@ -64,6 +61,17 @@ class TimeCells:
             self._recent = pl.concat([self._recent, last] if len(self._recent) else [last]).tail(_TIMES_REMEMBERED)
         found = runs.join(self._recent, runs.columns, "left", nulls_equal=True, maintain_order="left")
         return found[_CODE].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+
+
+def _run_starts(frame: pl.DataFrame) -> NDArray[np.intp]:
+    """The rows that differ from the one before. Where the first ones all do, every row is taken to."""
+    is_start = np.zeros(len(frame), np.bool_)
+    for cells in frame:
+        if len(head := cells.head(_LONG_RUN).to_list()) == _LONG_RUN and all(map(ne, head, head[1:])):
+            return np.arange(len(frame))
+        lengths = cells.alias("").rle().struct[0].to_numpy()
+        is_start[np.cumsum(lengths, dtype=np.intp) - lengths] = True
+    return np.flatnonzero(is_start)
 
 
 def _may_be_times(frame: pl.DataFrame) -> NDArray[np.bool_]:
@@ -142,12 +150,14 @@ class Block:
         """Write each sensor's cells from its first row on."""
         names, columns = np.divmod(sensors, self._columns)
         counts, starts, ahead = (own.take(names, mode="clip") for own in (self._counts, self._starts, self._ahead))
-        onward, before = np.arange(counts.sum()), np.cumsum(counts) - counts
+        onward, before = np.arange(counts.sum()), np.cumsum(counts, dtype=np.intp) - counts
 
         def from_each(firsts: NDArray[np.integer]) -> NDArray[np.intp]:
-            return (firsts - before).repeat(counts) + onward
+            numbers = (firsts - before).repeat(counts)
+            return np.add(numbers, onward, out=numbers)
 
-        rows, own, time = from_each(first_rows), from_each(starts + columns * self._height), from_each(starts + ahead)
+        rows = slice(None) if len(onward) == len(cells.time) else from_each(first_rows)
+        own, time = from_each(starts + columns * self._height), from_each(starts + ahead)
         if self._drift is not None:
             time += self._drift[own if self._columns == 1 else from_each(starts)]
         cells.time[rows] = time

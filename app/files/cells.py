@@ -4,6 +4,7 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import compress, pairwise
 from operator import itemgetter
 from typing import NamedTuple
@@ -20,6 +21,7 @@ NO_VALUE = {"", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", 
 NO_VALUE |= {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 _UNIT = r"(%|mph|km/?h|kph|vph| [^\d\s]\S*)$"
 _NUMBER = re.compile(rf"[-+\u2212(]?[.,]?\d[\d.,' \u00a0\u202f]*(e[-+]?\d+)?[-)]? ?({_UNIT})?", re.IGNORECASE)
+_TWO_POINTS = re.compile(r"\.\d{3}\.")
 _ROWS_SAMPLED = 50_000
 _VALUES_SAMPLED = 100
 _MARKS_SAMPLED = 4000
@@ -59,8 +61,12 @@ def distinct(cells: pl.Series) -> Names:
 
 def sampled(rows: int) -> NDArray[np.int64]:
     """The numbers of some rows, in order. They go by the golden ratio, since every nth may be the same sensor's."""
-    spread = np.arange(_ROWS_SAMPLED) * (5**0.5 - 1) / 2 % 1
-    return np.sort(spread * rows).astype(np.int64) if rows > 3 * _ROWS_SAMPLED else np.arange(rows)
+    return (_spread(_ROWS_SAMPLED) * rows).astype(np.int64) if rows > 3 * _ROWS_SAMPLED else np.arange(rows)
+
+
+@cache
+def _spread(count: int) -> NDArray[np.float64]:
+    return np.sort(np.arange(count) * (5**0.5 - 1) / 2 % 1)
 
 
 def numbers_rows(cells: pl.Series) -> bool:
@@ -118,15 +124,15 @@ def _values(cells: pl.Series, missing: Sequence[float | str]) -> Counter[str]:
     return Counter(text for text in texts if text.lower() not in NO_VALUE and text not in missing)
 
 
-def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: str) -> str:
-    """The mark that says what 1,234 and 1.234 mean in a table: the one that its other numbers use."""
+def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: str) -> str | None:
+    """The mark that says what 1,234 and 1.234 mean in a table: the one that its other numbers use, if any."""
     texts = [column for column in columns if isinstance(column.dtype, pl.String)]
     if not texts:
-        return "."
+        return None
     cells = pl.concat(texts).alias("")
     for sample in (cells.gather_every(1 + len(cells) // _MARKS_SAMPLED), cells):
-        if separator == "," and not sample.str.contains(r",|\..*\.").any():
-            return "."
+        if separator == "," and "," not in (text := sample.str.join("|").item()) and not _TWO_POINTS.search(text):
+            return "." if "." in text else None
         sample = sample.str.strip_chars()
         unsure = sample.str.contains(r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$")
         sure = sample.filter(~unsure)
@@ -137,7 +143,7 @@ def decimal_mark(columns: Sequence[pl.Series], separator: str | None, source: st
         if votes["."] != votes[","]:
             return max(votes, key=votes.__getitem__)
         if not unsure.any():
-            return "," if separator == ";" else "."
+            return None
     example = sample.filter(unsure)[0]
     if separator == "," or (separator == ";") == ("," in example):
         return "," if separator == ";" else "."

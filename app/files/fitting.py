@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from lagrules.files.cells import sampled
 from lagrules.files.headers import key
 from lagrules.files.pieces import Pieces
 from lagrules.files.series import UNKNOWN
@@ -22,7 +23,7 @@ from lagrules.models.wording import counted, listed
 
 _MONTH_MS = 30.44 * DAY_MS
 _ROUND_SECONDS = (1, 2, 5, 10, 15, 20, 30, *(60 * m for m in (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 360, 720, 1440)))
-_SAMPLE = 200_000
+_SAMPLE = 1_000_000
 _MOST_FITTED, _STRETCH = 6_000_000, 16
 _FITTED_CLASSES = 3
 _CUTS_SHOWN = 24
@@ -46,6 +47,7 @@ def infer_period(pieces: Pieces) -> Span | None:
     gaps = np.diff(sample.time_ms)[sample.sensor[1:] == sample.sensor[:-1]]
     if not len(gaps):
         return None
+    gaps = gaps[sampled(len(gaps))]
     # A local day may be an hour shorter or longer.
     days = np.round(gaps / DAY_MS).astype(np.int64) * DAY_MS
     gaps = np.where((days > 0) & (abs(gaps - days) == HOUR_MS), days, gaps)

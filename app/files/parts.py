@@ -5,9 +5,9 @@ the whole column says whether the day comes first.
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,32 +15,23 @@ import polars as pl
 from numpy.typing import NDArray
 
 from lagrules.files.blocks import Block, Cells, TimeCells, cells_of
-from lagrules.files.cells import (
-    MOST_NUMBERED_STATES,
-    decimal_mark,
-    distinct,
-    hold_numbers,
-    holds_numbers,
-    is_number,
-    numbers,
-)
+from lagrules.files.cells import decimal_mark, distinct, hold_numbers, holds_numbers
 from lagrules.files.columns import plan_of, with_readings
 from lagrules.files.dates import NO_TIME, TimeColumn, Times, settle_order, unfold
 from lagrules.files.limits import check_size
-from lagrules.files.request import STATE, Request
-from lagrules.files.series import QUALITY, Plan, Series
+from lagrules.files.request import Request
+from lagrules.files.series import Plan
 from lagrules.files.tables import Batches, Table
+from lagrules.files.values import Values
 from lagrules.mining.align.alignment import by_sensor_and_time, rising
 from lagrules.mining.align.times import epoch_ms
 from lagrules.models.errors import InputError
-from lagrules.models.events import MAX_STATES
 from lagrules.models.layout import FileOptions
 from lagrules.models.readings import Readings
-from lagrules.models.wording import counted, listed
+from lagrules.models.wording import counted
 
 LANE = "\0lane "
 """Parts a station's name from its lane's, until lanes are combined."""
-_COLUMNS_SAMPLED = 50
 _VALUES_SAMPLED = 50
 _BYTES_A_READING, _BYTES_IN_A_PIECE = 12, 100
 """What a reading takes until it is mined, and while its sensor is being worked on."""
@@ -60,7 +51,7 @@ class Parts(NamedTuple):
 
 def read_parts(sources: Sequence[Batches], request: Request) -> Parts:
     request, options = replace(request, one_table=len(sources) == 1), request.options
-    values, notes, parts = _Values(), list[str](), list[Part]()
+    values, notes, parts = Values(), list[str](), list[Part]()
     plans, untimed = list[Plan](), list[tuple[Iterator[Table], Batches, Plan]]()
     for source in sources:
         batches = source()
@@ -94,7 +85,7 @@ def read_parts(sources: Sequence[Batches], request: Request) -> Parts:
     return Parts(parts, tuple(values.states), times[0].timed, rows, notes)
 
 
-def _read(source: Batches, head: Table, rest: Iterator[Table], plan: Plan, values: "_Values") -> "Part":
+def _read(source: Batches, head: Table, rest: Iterator[Table], plan: Plan, values: Values) -> "Part":
     """Columns that have their first values further down may call for another plan, and a second reading."""
     part, sample, idle, missing = Part(plan, values), head.frame, None, plan.options.missing
     part.take(head)
@@ -137,97 +128,10 @@ def _on_clock(columns: list[Times], options: FileOptions, notes: list[str]) -> l
     return [Times(np.where(each.values == NO_TIME, NO_TIME, grid.start_ms(each.values + shift))) for each in columns]
 
 
-class _Values:
-    """Reads cells as numbers or as states, which are numbered across all tables."""
-
-    def __init__(self) -> None:
-        self.states: dict[str, int] = {}
-        self._source: dict[bool, str] = {}
-        """A table that holds states, and one that holds numbers."""
-
-    def read(
-        self,
-        plan: Plan,
-        series: list[Series],
-        rows: NDArray[np.intp] | None,
-        decimal: Callable[[], str],
-        kinds_so_far: dict[str, bool],
-    ) -> NDArray[np.float64]:
-        """The values of columns of one measure, one column after the other.
-
-        `kinds_so_far` says of each measure whether the table's first values of it were states.
-        """
-        table, options, measure = plan.table, plan.options, series[0].measure
-        # Polars would take a name such as ^a$ for a pattern.
-        columns = [table.frame.get_column(one.column).alias("") for one in series]
-        if rows is not None:
-            columns = [column.gather(rows) for column in columns]
-        height = len(columns[0])
-
-        def where(index: int) -> str:
-            row = index % height
-            return f"{table.where(row if rows is None else int(rows[row]))}, column {series[index // height].column}"
-
-        kinds = {column.dtype: one.column for one, column in zip(series, columns, strict=True)}
-        if odd := [name for kind, name in kinds.items() if kind.is_nested() or kind == pl.Object]:
-            raise InputError(f"{table.name}: the column {odd[0]} holds neither numbers nor text")
-        if len(kinds) > 1:
-            columns = [column.cast(pl.String) for column in columns]
-        cells = pl.concat(columns)
-        as_states = kinds_so_far.get(measure)
-        if as_states is None:
-            as_states = measure != QUALITY and _are_states(columns, measure, options)
-        values = self._codes(cells, plan) if as_states else numbers(cells, options, decimal(), where)
-        if measure != QUALITY and not np.isnan(values).all():
-            self._source.setdefault(as_states, table.name)
-            kinds_so_far[measure] = as_states
-        if len(self._source) > 1:
-            raise InputError(
-                f"{self._source[True]}: text such as {next(iter(self.states))!r} cannot be combined with the numbers "
-                f"in {self._source[False]}; give --as-states if those are states too, or --missing if it is no reading"
-            )
-        return values
-
-    def _codes(self, cells: pl.Series, plan: Plan) -> NDArray[np.float64]:
-        (texts, codes), options, source = distinct(cells), plan.options, plan.table.name
-        code_of_text = [
-            np.nan if state is None else self.states.setdefault(state, len(self.states))
-            for state in map(options.state_of, texts.to_list())
-        ]
-        states = sorted(self.states, key=is_number)
-        if states and options.cuts:
-            raise InputError(f"{source}: --cuts needs numbers, and the values are text such as {states[0]!r}")
-        if not options.as_states and sum(map(is_number, states)) > MOST_NUMBERED_STATES:
-            raise InputError(
-                f"{source} has both text such as {states[0]!r} and numbers such as {states[-1]}; choose the sensors of "
-                "one kind with --sensors, or give --as-states if the numbers are states too"
-            )
-        if len(states) > MAX_STATES:
-            raise InputError(
-                f"{source}: {len(states):,} different texts ({listed(states, 3)}) are more than the limit of "
-                f"{MAX_STATES:,} states; choose columns with --measure or --sensors"
-            )
-        return np.array(code_of_text, np.float64)[codes]
-
-
-def _are_states(columns: list[pl.Series], measure: str, options: FileOptions) -> bool:
-    """Text is, and so are single digits in a column that is named for states."""
-    if options.as_states or options.states:
-        return options.as_states
-    if False in (kinds := hold_numbers(columns[:_COLUMNS_SAMPLED], options.missing)):
-        return True
-    texts = (text for column in columns for text in distinct(column).names if options.state_of(text))
-    return (
-        measure == STATE
-        and not options.cuts
-        and not (any(kinds) and any(re.search(r"\d\d|\.0*[1-9]|,", text) for text in texts))
-    )
-
-
 class Part:
     """The readings of one table. They can be had once it has taken every batch, and its times are settled."""
 
-    def __init__(self, plan: Plan, values: _Values) -> None:
+    def __init__(self, plan: Plan, values: Values) -> None:
         self.plan, self._values = plan, values
         self.measures = tuple(dict.fromkeys(series.measure for series in plan.series))
         self.time_cells, self.rows = TimeCells(), 0
@@ -239,6 +143,7 @@ class Part:
         self._owners = {owner: place for place, owner in enumerate(dict.fromkeys(one.sensor for one in plan.series))}
         self._wanted = {*plan.options.sensors, *(lane for lanes in plan.options.stations.values() for lane in lanes)}
         self._numbers: dict[str, int] = {}
+        self._decimal: str | None = plan.options.decimal
         self._are_states: dict[str, bool] = {}
         self._pending: list[tuple[NDArray[Any], ...]] = []
         self._blocks: list[Block] = []
@@ -263,9 +168,7 @@ class Part:
             self._note_lost(plan, placed)
             # A row of units or totals names no sensor.
             heard = np.bincount(code[placed], minlength=len(names))
-            names = [
-                name if count or not plan.sensor else "" for name, count in zip(names, heard.tolist(), strict=True)
-            ]
+            names = [name if count else "" for name, count in zip(names, heard, strict=True)] if plan.sensor else names
         if plan.sensor and plan.options.sensors:  # The others may hold values of another kind.
             placed &= np.array([name.partition(LANE)[0] in self._wanted for name in names], np.bool_)[code]
         rows = None if placed.all() else np.flatnonzero(placed)
@@ -280,10 +183,8 @@ class Part:
     def close_block(self) -> None:
         """Each block has a fixed cost whenever readings are asked for, so small batches share one."""
         if self._pending:
-            joined = (
-                np.concatenate(each, axis=-1) if each[1:] else each[0] for each in zip(*self._pending, strict=True)
-            )
-            self._blocks.append(Block(*joined))
+            columns = zip(*self._pending, strict=True)
+            self._blocks.append(Block(*(np.concatenate(each, axis=-1) if each[1:] else each[0] for each in columns)))
             self._pending = []
 
     def without_cells(self) -> Plan:
@@ -362,8 +263,13 @@ class Part:
         """By measure, sensor of the columns, and row."""
         table, shape = plan.table, (len(self.measures), len(self._owners), height)
         values = np.full(shape, np.nan) if len(plan.series) < shape[0] * shape[1] else np.empty(shape)
-        columns = table.frame[list(dict.fromkeys(series.column for series in plan.series))].get_columns()
-        decimal = cache(lambda: plan.options.decimal or decimal_mark(columns, table.separator, table.name))
+
+        def decimal() -> str:
+            if not self._decimal:
+                columns = table.frame[list(dict.fromkeys(series.column for series in plan.series))].get_columns()
+                self._decimal = decimal_mark(columns, table.separator, table.name)
+            return self._decimal or ("," if table.separator == ";" else ".")
+
         for index, measure in enumerate(self.measures):
             series = [series for series in plan.series if series.measure == measure]
             block = self._values.read(plan, series, rows, decimal, self._are_states).reshape(len(series), height)

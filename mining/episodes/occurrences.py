@@ -50,6 +50,24 @@ def extend(bases: Bitmap, first: int, last: int, item: Bitmap, ends: Bitmap, sta
 
 
 @kernel
+def support_with(bases: Bitmap, first: int, last: int, item: Bitmap, scratch: Bitmap) -> int:
+    """What `extend` returns. Most episodes that are tried are rare, and their ends need not be written."""
+    words, support = len(scratch) - 1, 0
+    if first == last:
+        for w in range(words):
+            support += popcount(bases[last, w] & word_ahead(item[w], item[w + 1], last))
+        return support
+    for w in range(words):
+        scratch[w] = bases[first, w] & word_ahead(item[w], item[w + 1], first)
+    for e in range(first + 1, last):
+        for w in range(words):
+            scratch[w] |= bases[e, w] & word_ahead(item[w], item[w + 1], e)
+    for w in range(words):
+        support += popcount(scratch[w] | (bases[last, w] & word_ahead(item[w], item[w + 1], last)))
+    return support
+
+
+@kernel
 def open_itemset(ends: Bitmap, first: int, last: int, openings: Bitmap) -> None:
     """From rows `first` to `last` of an episode's ends, find where one more itemset may lie, in the rows after `first`.
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.bits import Bitmap, count, kernel
-from lagrules.mining.episodes.occurrences import extend, last_row, open_itemset
+from lagrules.mining.episodes.occurrences import extend, last_row, open_itemset, support_with
 from lagrules.mining.episodes.paths import Paths, item_of, label_of, opens_itemset, renumbered
 from lagrules.mining.threads import chunks, spread
 from lagrules.models.errors import LimitError
@@ -125,15 +125,15 @@ def _grow(
             for item in range(item_of(label) + 1, len(bitmaps)):
                 if support[depth - 1, label_of(item, opens)] >= least:
                     tries += 1
-                    support[depth, label_of(item, opens=False)] = extend(
-                        ends[depth], sets - 1, last, bitmaps[item], ends[depth + 1], starts
+                    support[depth, label_of(item, opens=False)] = support_with(
+                        ends[depth], sets - 1, last, bitmaps[item], starts
                     )
             if sets < time_bound:
                 open_itemset(ends[depth], sets - 1, last, openings[depth])
                 tries += len(bitmaps)
                 for item in range(len(bitmaps)):
-                    support[depth, label_of(item, opens=True)] = extend(
-                        openings[depth], sets, time_bound - 1, bitmaps[item], ends[depth + 1], starts
+                    support[depth, label_of(item, opens=True)] = support_with(
+                        openings[depth], sets, time_bound - 1, bitmaps[item], starts
                     )
     return found, tries
 

@@ -99,6 +99,7 @@ def test_standard_input(monkeypatch):
 
 
 def test_batches_keep_quoted_line_breaks_and_row_numbers(write, monkeypatch):
+    monkeypatch.setattr(tables, "_LEAST_BLOCK_LINES", 1)
     monkeypatch.setattr(tables, "_BLOCK_BYTES", 50)
     monkeypatch.setattr(tables, "_HEAD_BYTES", 200)
     path = write("n,text\n" + "".join(f'{n},"a\nb"\n' for n in range(2, 200)))

@@ -64,6 +64,9 @@ LARGE = {
         json.dumps({"time": time, "a": value} | ({"b": n} if 400 < n < 500 else {})) + "\n"
         for n, (time, value) in enumerate(_WIDE)
     ),
+    "last rows that leave the decimal mark open": "time\ta\tb\n"
+    + "".join(f"{time}\t{value},5\t{value}\n" for time, value in _WIDE[:300])
+    + "".join(f"{time}\t{value + 1},125\t{value}\n" for time, value in _WIDE[300:]),
     "a row a day": "date,site,"
     + ",".join(f"{hour}:00" for hour in range(24))
     + "\n"
