@@ -113,7 +113,7 @@ class _Numbers(NamedTuple):
                     return cls(held, scale)
         return cls(values.copy())
 
-    def at(self, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    def at(self, rows: slice | NDArray[np.intp]) -> NDArray[np.float64]:
         held = self.held[rows]
         if self.scale is None:
             return np.asarray(held)
@@ -156,10 +156,14 @@ class Block:
             numbers = (firsts - before).repeat(counts)
             return np.add(numbers, onward, out=numbers)
 
-        rows = slice(None) if len(onward) == len(cells.time) else from_each(first_rows)
-        own, time = from_each(starts + columns * self._height), from_each(starts + ahead)
+        def places(firsts: NDArray[np.integer]) -> slice | NDArray[np.intp]:
+            """Sensors are mostly asked for in the order in which they are held."""
+            shifts = (firsts - before)[counts > 0]
+            return slice(shifts[0], shifts[0] + len(onward)) if (shifts == shifts[0]).all() else from_each(firsts)
+
+        rows, own, time = places(first_rows), places(starts + columns * self._height), from_each(starts + ahead)
         if self._drift is not None:
-            time += self._drift[own if self._columns == 1 else from_each(starts)]
+            time += self._drift[own if self._columns == 1 else places(starts)]
         cells.time[rows] = time
         for column, numbers in zip(cells.values.T, self._values, strict=True):
             column[rows] = numbers.at(own)

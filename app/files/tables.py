@@ -39,7 +39,7 @@ Keep: TypeAlias = Callable[[list[str]], Sequence[str]]
 
 FRAME, STANDARD_INPUT = "the frame", "standard input"
 _HEAD_BYTES = 16 << 20
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 8 << 20
 _LEAST_BLOCK_LINES = 300
 """Each column of a batch has a fixed cost, so a very wide table comes in larger blocks."""
 _BATCH_ROWS = 250_000
