@@ -26,6 +26,16 @@ _ROW_BYTES = 48
 
 
 @dataclass(slots=True)
+class Gap:
+    """Offsets of the present fetch may be missing. Every job on the partition must then have a batch."""
+
+    start: int
+    """Where the fetch should have begun."""
+    log_start: int
+    fetched: Records | None
+
+
+@dataclass(slots=True)
 class Head:
     """How far ingest has read a partition, the present fetch included."""
 
@@ -34,17 +44,7 @@ class Head:
     """The offset and timestamp of the last record."""
     drained_ms: int | None = None
     waiting: str | None = None
-    gap: "Gap | None" = None
-
-
-@dataclass(slots=True)
-class Gap:
-    """Offsets of the present fetch may be missing. Every job on the partition must then have a batch."""
-
-    start: int
-    """Where the fetch should have begun."""
-    log_start: int
-    fetched: Records | None
+    gap: Gap | None = None
 
 
 @dataclass(slots=True)
@@ -114,11 +114,20 @@ class Batcher:
             return
         records = share.records if len(rows) == len(share.records) else share.records[rows]
         for some, part, originals in _cut_to_fit(ranges, records):
-            entries = None if records.entries is None else records.entries[part]
             payload, rejections = share.decode(rows[part])
-            origin = self._generation, self._decoder.layout, now_ms
-            contents = some, records.offsets[part], payload, rejections, originals
-            yield Batch(*origin, *contents, skipped=skipped(), entries=entries, trouble=share.trouble)
+            yield Batch(
+                self._generation,
+                self._decoder.layout,
+                now_ms,
+                some,
+                records.offsets[part],
+                payload,
+                rejections,
+                originals,
+                skipped=skipped(),
+                entries=None if records.entries is None else records.entries[part],
+                trouble=share.trouble,
+            )
 
     def _new_rows(self, share: Share) -> tuple[NDArray[np.intp], dict[Partition, int]]:
         """The rows that the job has not had, and how many of them each partition gave. Another job may be behind."""

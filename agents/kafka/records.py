@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, compress, count
 from operator import length_hint
@@ -49,7 +49,7 @@ class Records:
     _split: "Records | None" = None
     _taken: list[slice | NDArray[np.intp]] = field(default_factory=list)
     _names: Sequence[Hashable] = ()
-    _rows: dict[Hashable, dict[Hashable, NDArray[np.intp]]] = field(default_factory=dict)
+    _rows_by_key: dict[bytes | None, NDArray[np.intp]] | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -124,9 +124,7 @@ class Records:
         for taken in self._taken:
             left[taken] = False
         counts = Counter(compress(self._names, left.tolist()))
-        return Counter(
-            {name.decode(errors="replace") if isinstance(name, bytes) else str(name): n for name, n in counts.items()}
-        )
+        return Counter({_as_text(name): count for name, count in counts.items()})
 
     def sizes(self) -> NDArray[np.int64]:
         """The bytes of each key and value together."""
@@ -143,13 +141,10 @@ class Records:
         self._names = self._names or names
         return self[rows]
 
-    def take(self, names: Iterable[Hashable], way: Hashable, names_of: Callable[[Self], Sequence[Hashable]]) -> Self:
-        """The records that bear one of `names`. They are sorted out once for all jobs that name them the same `way`."""
-        if way not in self._rows:
-            self._rows[way] = _rows_by_name(names_of(self))
-        found = [self._rows[way][name] for name in names if name in self._rows[way]]
-        rows = np.sort(np.concatenate([NO_RECORDS.offsets, *found]))
-        return self[rows]
+    def with_key(self, key: bytes) -> Self:
+        """They are sorted out once for all keys."""
+        self._rows_by_key = self._rows_by_key or _rows_by_value(self.keys)
+        return self[self._rows_by_key.get(key, slice(0))]
 
 
 NO_RECORDS = Records.of(())
@@ -165,9 +160,12 @@ def factorize(column: Sequence[_Value]) -> tuple[list[_Value], NDArray[np.intp]]
     return list(place_of), places
 
 
-def _rows_by_name(names: Sequence[Hashable]) -> dict[Hashable, NDArray[np.intp]]:
-    distinct, codes = factorize(names)
-    # Small codes get a radix sort.
-    order = np.argsort(codes.astype(np.min_scalar_type(len(distinct))), kind="stable")
-    ends = np.cumsum(np.bincount(codes)).tolist()
-    return {name: order[start:end] for name, start, end in zip(distinct, [0, *ends], ends, strict=False)}
+def _as_text(name: Hashable) -> str:
+    return name.decode(errors="replace") if isinstance(name, bytes) else str(name)
+
+
+def _rows_by_value(column: Sequence[_Value]) -> dict[_Value, NDArray[np.intp]]:
+    rows = defaultdict(list)
+    for row, value in enumerate(column):
+        rows[value].append(row)
+    return {value: np.array(own) for value, own in rows.items()}

@@ -89,7 +89,7 @@ class Task:
         snapshots = {}
         for name, intake in self._intakes.items():
             with self._stopping_on_error(name):
-                own = batches.take([name.encode()], "key", lambda every: every.keys) if batches else NO_RECORDS
+                own = batches.with_key(name.encode()) if batches else NO_RECORDS
                 if name not in self._errors and (snapshot := intake.take(own, commit_seconds, _SETTLED_CELLS_A_COMMIT)):
                     snapshots[name] = snapshot
         return snapshots

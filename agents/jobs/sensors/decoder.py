@@ -127,12 +127,9 @@ class GroupsReader:
         source = np.repeat(np.arange(len(parts)), list(map(len, parts)))
         decoded = self.decode(records, routes, now_ms)
         for name, rows, sensor in self.routes.deal(routes):
-            places, counts = np.unique(source[rows], return_counts=True) if len(parts) > 1 else ([0], [len(rows)])
-            runs = [(partitions[place], int(count)) for place, count in zip(places, counts, strict=True)]
-            yield (
-                name,
-                Share(records[rows], runs, partial(decoded.payload, rows, sensor), self.unset_lanes.troubles.get(name)),
-            )
+            runs = _runs(partitions, source[rows])
+            trouble = self.unset_lanes.troubles.get(name)
+            yield name, Share(records[rows], runs, partial(decoded.payload, rows, sensor), trouble)
 
     def nothing(self, now_ms: int) -> Share:
         no_rows = np.zeros(0, np.intp)
@@ -237,6 +234,12 @@ class _Decoded:
         for row in np.flatnonzero(codes < 0).tolist():
             documents.reject(row, Reason.INVALID, f"{path} is longer than {MAX_STATE_CHARACTERS} characters")
         return codes
+
+
+def _runs(partitions: Sequence[Partition], places: NDArray[np.intp]) -> list[tuple[Partition, int]]:
+    counts = np.bincount(places - places[0])
+    present = counts.nonzero()[0]
+    return list(zip(map(partitions.__getitem__, (places[0] + present).tolist()), counts[present].tolist(), strict=True))
 
 
 def _lane_column(documents: Documents, path: str) -> NDArray[np.uint32]:
