@@ -154,3 +154,20 @@ def test_a_batch_that_goes_missing_is_sent_again():
         del site.brokers.logs["lagrules.readings", 0].append
         feed(site, ROWS[75:])
         assert_counted(site, ROWS)
+
+
+def test_a_group_on_a_shared_topic_hears_of_others_records_only_every_few_seconds():
+    shared = {"topic": "all", "step": "5m"}
+    with Simulation(groups={"g": shared | {"sensors": ["a"]}, "h": shared | {"sensors": ["b"]}}) as site:
+
+        def batches():
+            return sum(message.key() == b"h" for message in site.read("readings"))
+
+        site.run()
+        before = batches()
+        for second in range(20):
+            site.send("all", {"time": site.now - second, "state": "x"}, b"a")
+            site.run()
+        assert batches() == before
+        site.wait(6)
+        assert (batches(), site.health("h").lag) == (before + 1, 0)
