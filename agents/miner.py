@@ -50,7 +50,8 @@ async def miner(messages: StreamT[_Message]) -> None:
         if waiting and channel.empty():
             (assignment, *_), snapshots, fetched = zip(*waiting, strict=True)
             waiting = []
-            between_commits.clear()
+            if any(jobs for by_partition in snapshots for jobs in by_partition.values()):
+                between_commits.clear()
             with assignment.guarded():
                 await asyncio.to_thread(assignment.mine, snapshots, partial(background, assignment))
             between_commits.set()

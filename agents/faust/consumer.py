@@ -30,6 +30,7 @@ _FETCH_SECONDS = 0.2
 _FETCH_RECORDS = 500_000
 """Each group has a fixed cost for a fetch, which in a backlog many readings should share."""
 _LEAST_SHARE = 200
+_PARTITIONS_A_WAITED_MS, _LONGEST_WAIT_MS = 2, 2000
 
 # Asking after a topic that was deleted would have the brokers make it again, with their own defaults.
 aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
@@ -204,6 +205,10 @@ async def _send_fetch(consumer: Any, send: Callable[..., Any], assignment: Any, 
         request._max_wait_ms = math.ceil(min(rest_seconds, _FETCH_SECONDS) * 1000)
         if not request.topics:
             return await asyncio.sleep(request._max_wait_ms / 1000, False)
+    elif not consumer._client._fetcher._records:
+        # No partition is left out, so any record ends this wait, and asking again costs time for each partition.
+        count = sum(len(partitions) for _, partitions in request.topics)
+        request._max_wait_ms = min(max(request._max_wait_ms, count // _PARTITIONS_A_WAITED_MS), _LONGEST_WAIT_MS)
     request.topics.sort(key=lambda asked: asked[0] not in inner)
     for _, partitions in takewhile(lambda asked: asked[0] in inner, request.topics):
         partitions[:] = [(number, offset, MAX_MESSAGE_BYTES) for number, offset, _ in partitions]
