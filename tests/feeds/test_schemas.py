@@ -5,7 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
-from lagrules.agents.jobs.sensors.miner import GroupMiner
+from lagrules.agents.jobs.sensors import events
 from lagrules.models.kafka import OWN_TOPICS
 from tests.commands import lagrules, printed_by
 from tests.simulation.pipeline import START_SECONDS, Simulation
@@ -30,8 +30,10 @@ def test_every_public_topic_has_a_schema_that_a_files_rules_fit(tmp_path):
 
 @pytest.mark.parametrize("change", [{"unheard_of": 1}, {"time": "noon"}, {"states": {"a": 1}}])
 def test_a_worker_that_publishes_anything_else_fails_its_test(change, monkeypatch):
-    as_records = GroupMiner._as_records
-    monkeypatch.setattr(GroupMiner, "_as_records", lambda *given: [each | change for each in as_records(*given)])
+    lines = events._lines
+    monkeypatch.setattr(
+        events, "_lines", lambda *given: [json.dumps(json.loads(line) | change).encode() for line in lines(*given)]
+    )
     with Simulation(groups={"g": {"sensors": ["a"], "step": "5m"}}) as site:
         for seconds in 0, 300, 3600:
             site.send("sensors.a", {"time": START_SECONDS - 3600 + seconds, "state": "x"})

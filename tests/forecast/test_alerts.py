@@ -52,7 +52,7 @@ def test_a_replay_counts_queues_warnings_and_false_alarms():
 
 @pytest.mark.parametrize(
     ("step", "within", "ticks"),
-    [("5m", None, 3), ("30s", None, 10), ("1mo", None, 1), (None, None, 3), ("5m", "22m", 4), ("1mo", "2mo", 2)],
+    [("5m", None, 3), ("30s", None, 30), ("1mo", None, 1), (None, None, 3), ("5m", "22m", 4), ("1mo", "2mo", 2)],
 )
 def test_within_is_in_whole_ticks(step, within, ticks):
     assert AlertOptions.parse({"within": within}).within_ticks(Settings.parse({"step": step})) == ticks

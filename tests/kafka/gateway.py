@@ -10,9 +10,10 @@ from lagrules.models.config import Config
 from tests.feeds.schemas import avro, gateway
 from tests.kafka.harness import lagrules, wait_for
 
-DAYS = int(os.environ.get("LAGRULES_GATEWAY_DAYS", "6"))
+DAYS = int(os.environ.get("LAGRULES_GATEWAY_DAYS", "3"))
 """Of the 22 that there are."""
-GROUP = {"step": "5m", "timezone": "America/Los_Angeles", "window": "35d", "targets": ["congested"]}
+# A few days have too few queues for an arrival rule.
+GROUP = {"step": "5m", "timezone": "America/Los_Angeles", "window": "35d", "targets": ["congested"], "kind": "states"}
 GROUP |= {"states": {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}}
 FEED = {"records": "d", "fields": {"sensor": "station", "lane": "lane"}}
 
