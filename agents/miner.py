@@ -13,6 +13,7 @@ from lagrules.agents import clock
 from lagrules.agents.jobs.job import Background
 from lagrules.agents.memory import return_free_memory
 from lagrules.agents.tasks.assignment import Assignment, Snapshots
+from lagrules.models.errors import BrokerError
 
 _LONG_REFRESH_SECONDS = 1.0
 
@@ -28,8 +29,9 @@ async def miner(messages: StreamT[_Message]) -> None:
 
     def run(refresh: Callable[[], Any], assignment: Assignment) -> Any:
         between_commits.wait()
-        began = clock.seconds()
-        result = refresh() if assignment.is_open else None
+        if not assignment.is_open:
+            raise BrokerError("the assignment has ended")
+        began, result = clock.seconds(), refresh()
         if clock.seconds() - began > _LONG_REFRESH_SECONDS:
             return_free_memory()
         return result

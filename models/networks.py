@@ -45,10 +45,14 @@ class Network(Group):
     sensors: tuple[str, ...] = ()
 
     def members(self, name: str) -> dict[str, Member]:
-        """By the names that they run under. A group in which no sensor may be a successor does not run."""
+        """By the names that they run under.
+
+        A group in which no sensor may be a successor does not run, and the first that sees a sensor of it takes that.
+        """
         places = {sensor: place for place, sensor in enumerate(self.sensors)}
         successors, members = set(self.successor_sensors or self.sensors), {}
         strangers = [sensor for sensor in self.precursor_sensors if sensor not in places]  # Such as the clock.
+        orphans = {sensor for own in self.groups.values() if successors.isdisjoint(own) for sensor in own}
         for key, own in self.groups.items():
             if not (wanted := tuple(filter(successors.__contains__, own))):
                 continue
@@ -61,7 +65,9 @@ class Network(Group):
             values = Group.given_in(self) | dict(self._narrowed(sensors, strangers))
             if self.precursor_sensors and not values["precursor_sensors"]:
                 raise ConfigError(f"networks.{name}.precursor_sensors: none is within reach of group {key}")
-            values |= {"network": name, "own": own, "sensors": sensors, "successor_sensors": wanted}
+            adopted = tuple(filter(orphans.__contains__, sensors))
+            orphans.difference_update(adopted)
+            values |= {"network": name, "own": own + adopted, "sensors": sensors, "successor_sensors": wanted}
             # The whole has been checked, and checking each part again would double the time to load a file.
             members[f"{name}-{key}"] = Member.model_construct(**values)
         return members

@@ -200,7 +200,7 @@ async def _send_fetch(consumer: Any, send: Callable[..., Any], assignment: Any, 
     While the producers' topics rest, they are left out, so that the next answer has all that has come meanwhile.
     """
     inner = consumer.listener.readings, consumer.listener.changelog
-    if rest_seconds := consumer.pace.rest_seconds:
+    if rest_seconds := consumer.pace.rest_seconds(node):
         request.topics[:] = [asked for asked in request.topics if asked[0] in inner]
         request._max_wait_ms = math.ceil(min(rest_seconds, _FETCH_SECONDS) * 1000)
         if not request.topics:

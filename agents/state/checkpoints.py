@@ -50,7 +50,7 @@ class Checkpoints:
         intact: bool = True,
         fixed: Parts | None = None,
     ) -> None:
-        """`fixed` are parts that every checkpoint has."""
+        """No chunk of `committed` is used again unless it is known to be `intact`. Every checkpoint has `fixed`."""
         self._fixed = fixed or {}
         self._prefix = f"{job}/{token_hex(4)}"
         try:

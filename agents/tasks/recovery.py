@@ -38,7 +38,7 @@ def recover(
     chunks: Mapping[str, bytes],
 ) -> tuple[Intake, Checkpoints]:
     """Fill the new `job`, and return what takes its next batches and what plans its next checkpoints."""
-    meaning, intact = options.meaning, True
+    meaning, intact = options.meaning, False
     rebuild = f"run `lagrules rebuild CONFIG --group {name}` to mine its retained input afresh"
     try:
         # Until it has taken a reading, a job has nothing that new settings could spoil.
@@ -46,6 +46,7 @@ def recover(
             format = progress.checkpoint_format
             meaning = carried_over(meaning_in_format_1(parts) if format == 1 else unpack(parts[_MEANING]), meaning)
             job.load(unnest("synchronizer", parts), unnest("miner", parts), format)
+            intact = True
         intake = Intake(name, decoder, job, progress, placement.seeds)
     except ConfigError as error:
         raise ConfigError(f"{error}. Change it back, or {rebuild}") from None
@@ -54,7 +55,7 @@ def recover(
         if cluster.starts([readings])[readings] > placement.origin or progress.regimes != (options.regime,):
             raise LagrulesError(f"{damage}, and its readings cannot be replayed; {rebuild}") from None
         log.warning("%s: %s; replaying its readings", name, damage)
-        intake, intact = Intake(name, decoder, job, Progress.at(placement, None)), False
+        intake = Intake(name, decoder, job, Progress.at(placement, None))
         messages = takewhile(lambda m: (m.offset() or 0) < progress.offset, cluster.read({readings: placement.origin}))
         _replay(intake, job, (message for message in messages if message.key() == name.encode()))
     return intake, Checkpoints(name, standing, chunks, intact=intact, fixed={_MEANING: pack(meaning)})

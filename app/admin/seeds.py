@@ -35,9 +35,8 @@ class _Load(NamedTuple):
 
 
 def seed_batches(group: Group, placement: Placement, history: Pieces) -> list[Batch]:
-    """A seed that is not the group's first may add to ticks that it has, so all of it goes as readings."""
-    end, is_first = _settled_end(group, history), all(seed.newest_ms >= history.span_ms[0] for seed in placement.seeds)
-    loads = list(_of_events(group, history, end)) if is_first and end > group.grid.tick_of(history.span_ms[0]) else []
+    end, may_settle = _settled_end(group, history), _stands_alone(placement, history)
+    loads = list(_of_events(group, history, end)) if may_settle and end > group.grid.tick_of(history.span_ms[0]) else []
     # Where a stamp near an edge belongs goes by those before it, so the readings begin among the settled ticks.
     start_ms = int(group.grid.start_ms(loads[-1].end - REACH_TICKS)) if loads else history.span_ms[0]
     loads += _of_readings(history, start_ms)
@@ -52,6 +51,11 @@ def seed_batches(group: Group, placement: Placement, history: Pieces) -> list[Ba
         batches.append(replace(batch, hold=True, settled_cells=settled_cells))
         start += rows
     return [*batches[:-1], replace(batches[-1], final=True)]
+
+
+def _stands_alone(placement: Placement, history: Pieces) -> bool:
+    """A later seed may add to the ticks of an earlier one, and in a rebuild all that the topics retain may."""
+    return not placement.generation and all(seed.newest_ms >= history.span_ms[0] for seed in placement.seeds)
 
 
 def _settled_end(group: Group, history: Pieces) -> int:

@@ -5,7 +5,6 @@ are no part of the stored format.
 """
 
 from collections.abc import Mapping
-from functools import cache
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any
@@ -24,6 +23,8 @@ from lagrules.models.settings import Settings
 _CLASSES = {each.__name__: each for each in (Forecaster, StateModel, Gauge, Baseline, UsualDay, Drift)}
 # A larger array is a part of its own, whose bytes it shares. So the weights are in memory only once.
 _MOST_INLINE_BYTES = 1 << 15
+# It is taken now, since an upgrade may replace the files under a running worker.
+_CODE_DIGEST = blake2b(b"".join(path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py")))).digest()
 
 
 def stored_weights(forecaster: Forecaster, settings: Settings) -> dict[str, bytes]:
@@ -42,12 +43,7 @@ def loaded_weights(parts: Mapping[str, bytes], settings: Settings) -> Forecaster
 
 def _digest(settings: Settings) -> bytes:
     values = repr([getattr(settings, name) for name in Settings.model_fields])
-    return blake2b(values.encode(), digest_size=16, key=_digest_of_code()).digest()
-
-
-@cache
-def _digest_of_code() -> bytes:
-    return blake2b(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))).digest()
+    return blake2b(values.encode(), digest_size=16, key=_CODE_DIGEST).digest()
 
 
 def _plain(value: Any, arrays: dict[str, bytes]) -> tuple[str, Any]:

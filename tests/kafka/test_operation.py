@@ -89,7 +89,7 @@ def test_one_groups_trouble_stops_no_other_and_rebuild_is_the_way_forward(site):
 def test_seed_and_start_latest(site):
     rows = speeds(200)
     produce(site, before_the_start := [(tick, "a", 1) for tick in range(5)])
-    site.configure(g=group(start="latest"))
+    site.configure(g=group(start="latest", lateness="1h"))
     history = write(site.directory / "history.csv", rows[:450])
     for _ in range(2):
         lagrules("seed", site.config, history)

@@ -51,6 +51,14 @@ def test_a_new_sensor_changes_only_the_groups_that_see_it():
     assert after["n-3"] == before["n-3"]
 
 
+def test_a_sensor_whose_group_does_not_run_belongs_to_one_that_sees_it():
+    groups = configured(neighbours=2, successor_sensors=["a", "i"]).groups
+    assert {name: set(group.sensors) - group.borrowed for name, group in groups.items()} == {
+        "n-1": set("abcde"),
+        "n-3": set("fghi"),
+    }
+
+
 def test_its_groups_have_the_defaults_of_its_step():
     config = configured(step="30s")
     assert config.groups["n-2"].max_lag == config.networks["n"].max_lag == 30

@@ -64,9 +64,9 @@ def test_settled_ticks_and_the_rest_are_those_of_the_file(monkeypatch, seed, gap
     np.testing.assert_equal(vars(events), vars(loaded.events))
 
 
-def test_a_seed_that_follows_another_goes_as_readings():
-    after_one = replace(PLACEMENT, seeds=(Seed("earlier", 1, START_MS - STEP_MS, 0, 1),))
-    batches = seeds.seed_batches(config_with().groups["g"], after_one, history_of(0).pieces)
+@pytest.mark.parametrize("past", [{"seeds": (Seed("earlier", 1, START_MS - STEP_MS, 0, 1),)}, {"generation": 1}])
+def test_a_seed_that_follows_another_or_begins_a_rebuild_goes_as_readings(past):
+    batches = seeds.seed_batches(config_with().groups["g"], replace(PLACEMENT, **past), history_of(0).pieces)
     assert not any(batch.settled_cells for batch in batches)
 
 

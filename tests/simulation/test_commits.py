@@ -1,5 +1,6 @@
 """What a tick writes depends neither on how its readings arrive nor on how many ticks are held."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import pytest
@@ -86,8 +87,21 @@ def test_only_a_large_deployment_with_no_backlog_fetches_less_often(sensors, dra
     with started("a") as site:
         for hundredths in range(3000):
             site.now = START_SECONDS + hundredths / 100
-            if not pace.rest_seconds:
+            if not pace.rest_seconds(1):
                 pace.note([records])
                 fetched_at.append(hundredths)
     assert len(fetched_at) == fetches
     assert fetched_at[:8] == list(range(8))
+
+
+def test_a_near_broker_does_not_take_a_far_ones_turns():
+    records, pace, asked = Records.of([(0, None, b"")]), Pace(5000), Counter()
+    records.drained_ms = 1
+    with started("a") as site:
+        for hundredths in range(3000):
+            site.now = START_SECONDS + hundredths / 100
+            for broker in 1, 2:
+                if not pace.rest_seconds(broker):
+                    pace.note([records])
+                    asked[broker] += 1
+    assert all(30 <= asked[broker] <= 38 for broker in (1, 2))

@@ -1,7 +1,12 @@
 """A change of settings across a restart either fits the stored history, or stops the job and says why."""
 
+from dataclasses import replace
+
 import pytest
 
+from lagrules.agents.state.checkpoints import restore
+from lagrules.agents.state.placements import claim, read_placements
+from lagrules.agents.state.progress import read_progress
 from tests.kafka import traffic
 from tests.simulation.pipeline import Simulation
 
@@ -52,6 +57,18 @@ def test_only_a_lossy_summary_has_a_shape(method, change):
         with_history(site)
         error = error_after(site, method=method, **change)
         assert error is None if method == "exact" else next(iter(change)) in error
+
+
+def test_a_rebuild_trusts_no_chunk_of_the_checkpoint_before():
+    with Simulation(groups={"g": traffic.group()}) as site:
+        with_history(site)
+        [key] = {message.key() for message in site.read("changelog") if b"/meaning/" in message.key()}
+        site.send("lagrules.changelog", None, key)
+        claim(site.brokers, {"g": replace(read_placements(site.brokers)["g"], generation=1)})
+        assert error_after(site) is None
+        chunks = {message.key().decode(): message.value() for message in site.read("changelog")}
+        manifest = read_progress(site.brokers, [0])["g"].manifest
+        assert "meaning" in restore(manifest, {key: chunk for key, chunk in chunks.items() if chunk})
 
 
 def test_the_same_meaning_in_other_words_is_no_change():
