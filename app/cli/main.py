@@ -55,3 +55,7 @@ def _start_lightly() -> None:
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     # Pydantic would search every installed package for plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    if sys.platform == "linux":
+        from lagrules.agents.memory import reuse_freed_memory
+
+        reuse_freed_memory()
