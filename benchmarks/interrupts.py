@@ -48,7 +48,7 @@ def main() -> None:
         write_flows(flows, 2_000_000, seed_of_today())
         measure("mine --all, compiling", ["mine", speeds, "--all"], _EARLY, NUMBA_CACHE_DIR=f"{scratch}/kernels")
         measure("mine --all", ["mine", speeds, "--all", "--min-support", 0.01], _EARLY)
-        measure("backtest", ["backtest", speeds, "--cuts", "45,55", "--targets", "low"], _EARLY)
+        measure("backtest", ["backtest", speeds, "--cuts", "45,55", "--train-until", "2024-02-01"], _EARLY)
         for command in "mine", "survey":
             measure(command, [command, speeds, "--cuts", "45,55"], _EARLY)
         measure("flows", ["flows", flows], _EARLY)

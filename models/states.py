@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from lagrules.models.invalidation import Invalidates, Stored
+from lagrules.models.measures import is_speed
 from lagrules.models.options import Options
 
 TRENDS = ("falling", "steady", "rising")
@@ -147,8 +148,8 @@ class StateOptions(Options):
     def free_state_on(self, scale: Scale) -> str | None:
         """The highest class, where the only measure is known to be a speed."""
         states = self.states_on(scale)
-        is_speed = len(self.states) == 1 and ("speed" in self.measures[0].lower() or states[0] == "congested")
-        return states[-1] if is_speed and states[-1] != TRENDS[-1] else None
+        of_speed = len(self.states) == 1 and (is_speed(self.measures[0]) or states[0] == "congested")
+        return states[-1] if of_speed and states[-1] != TRENDS[-1] else None
 
     @cached_property
     def _name_of(self) -> dict[str, str]:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from lagrules.agents.jobs.parsing import Fault
 from lagrules.agents.kafka.records import factorize
 from lagrules.mining.align.times import clocks_go_back, epoch_ms, from_epoch
+from lagrules.models.measures import is_count
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS
 from lagrules.models.rejections import Reason, Rejection
 from lagrules.models.settings import Settings, TimeOptions
@@ -71,6 +72,12 @@ class Documents:
         if options and options.missing_numbers:
             numbers[np.isin(numbers, list(options.missing_numbers))] = np.nan
         return numbers
+
+    def count_no_vehicle(self, path: str, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """For each of `rows`, whether a count of vehicles beside the field at `path` is 0."""
+        parent = path.rpartition(".")[0]
+        documents = (self.documents[row] for row in rows.tolist())
+        return np.array([_counts_none(follow(each, parent) if parent else each) for each in documents], np.bool_)
 
     def texts(self, path: str, *, required: bool = True) -> list[str | None]:
         """Text, with whole numbers and booleans as they are written, and None for null."""
@@ -166,6 +173,11 @@ def follow(document: Any, path: str) -> Any:
     if isinstance(document, list) and key.isdecimal() and int(key) < len(document):
         return follow(document[int(key)], rest) if rest else document[int(key)]
     return follow(document[key], rest) if rest and isinstance(document, dict) and key in document else ABSENT
+
+
+def _counts_none(fields: object) -> bool:
+    pairs = fields.items() if isinstance(fields, dict) else ()
+    return any(value in (0, "0", "0.0") and type(name) is str and is_count(name) for name, value in pairs)
 
 
 def _plain_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:

@@ -19,7 +19,6 @@ from lagrules.files.request import BlankError, Request
 from lagrules.files.series import UNKNOWN
 from lagrules.files.tables import Source
 from lagrules.mining.align.alignment import align
-from lagrules.mining.align.measures import never_negative
 from lagrules.mining.align.times import epoch_ms
 from lagrules.mining.forecast.history import History
 from lagrules.mining.methods import summary_for
@@ -30,6 +29,7 @@ from lagrules.mining.survey.review import Reviewer
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.events import MAX_STATES, Events
 from lagrules.models.layout import FileOptions, Scope
+from lagrules.models.measures import never_negative
 from lagrules.models.readings import EARLIEST_MS, LATEST_MS, Readings
 from lagrules.models.settings import MAX_SENSORS, Settings
 from lagrules.models.wording import listed

@@ -17,11 +17,11 @@ _BYTE_UNITS = ("B", "kB", "MB", "GB", "TB", "PB", "EB")
 _FIGURES = ("seen", "bytes", "support", "confidence")
 
 
-def print_findings(frames: Iterable[pl.DataFrame], timezone: str) -> int:
+def print_findings(frames: Iterable[pl.DataFrame], timezone: str, intervals: int | None = None) -> int:
     """Print one section's rules as a table of findings, and count its rows."""
     frames = [frame for frame in frames if len(frame)]
     rules = pl.concat(frames, how="vertical_relaxed") if frames else pl.DataFrame()
-    if not len(rules) or not len(found := findings(rules)):
+    if not len(rules) or not len(found := findings(rules, intervals)):
         return 0
     print_frames([_findings_for_reading(found, timezone)], "table", _FIGURES)
     if len(found) < (listed := rules["count"].count()):
@@ -66,7 +66,7 @@ def _findings_for_reading(found: pl.DataFrame, timezone: str, following: bool = 
         columns.append(pl.when("always").then(pl.lit("always")).otherwise(label).alias("interval"))
     if following:
         columns += [pl.col("revision"), pl.col("surprise")]
-    elif found["intervals"][0] > 1:
+    elif found["intervals"][0] > 1 or found["surprise"].count():
         columns.append(pl.when(~pl.col("always")).then("surprise"))
         columns.append(pl.format("{}/{}", "seen", "intervals").alias("seen"))
     columns += [pl.col("count").alias("flows"), _percent("support"), _percent("confidence"), pl.col("lift").round(1)]

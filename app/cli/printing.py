@@ -27,13 +27,16 @@ def print_frames(frames: Iterable[pl.DataFrame], format: Format, figures: Collec
 
     A table sets numbers and percentages to the right, and so the columns of text that `figures` names.
     """
-    rows, widths = 0, dict[str, int]()
+    rows, widths, header = 0, dict[str, int](), list[str]()
     for index, frame in enumerate(_slices(frames)):
         text = io.BytesIO()
         if format == "jsonl":
             frame.write_ndjson(text)
         elif format == "csv":
-            write_csv(frame, text, header=index == 0)
+            # Followed rules of two methods differ in their fields, and must stay under the first one's header.
+            header = header or frame.columns
+            frame = frame.with_columns(pl.lit(None).alias(name) for name in header if name not in frame.columns)
+            write_csv(frame[header], text, header=index == 0)
         elif len(frame):
             _write_table(frame, text, widths, figures)
         print_text(text.getbuffer())

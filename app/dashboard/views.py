@@ -17,6 +17,7 @@ from lagrules.mining.arrivals.records import arrival_of, is_arrival
 from lagrules.mining.episodes.items import ranges
 from lagrules.mining.rules.occasions import outcomes, parts_of
 from lagrules.models.events import Events
+from lagrules.models.measures import is_speed
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, MINUTE_MS
 from lagrules.models.survey import Survey
@@ -47,7 +48,7 @@ def configured_states(settings: Settings) -> tuple[str, ...]:
         plain = ranges(settings)
         low_is_trouble = any(states[0] in plain.get(target, [target]) for target in settings.targets)
     else:
-        low_is_trouble = "speed" in settings.measures[0].lower() or states[0] == "congested"
+        low_is_trouble = is_speed(settings.measures[0]) or states[0] == "congested"
     return states[::-1] if low_is_trouble else states
 
 

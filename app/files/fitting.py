@@ -17,6 +17,7 @@ from lagrules.mining.align.breaks import natural_breaks
 from lagrules.models.errors import ConfigError, InputError
 from lagrules.models.grid import Grid
 from lagrules.models.layout import FileOptions
+from lagrules.models.measures import is_occupancy, is_speed
 from lagrules.models.spans import DAY_MS, HOUR_MS, Span
 from lagrules.models.states import plain_labels
 from lagrules.models.wording import counted, listed
@@ -176,8 +177,8 @@ def _on_one_scale(values: dict[str, Values], measure: str) -> set[str]:
     """
     highs = {sensor: _high(own) for sensor, own in values.items() if own.min() >= 0}
     usual = median_low(highs.values()) if highs else 0
-    above = _SAME_UNIT if "occ" in measure else _SAME_SCALE
-    below = _SAME_UNIT if "speed" in measure else above
+    above = _SAME_UNIT if is_occupancy(measure) else _SAME_SCALE
+    below = _SAME_UNIT if is_speed(measure) else above
     alike = {sensor for sensor, high in highs.items() if usual / below < high < usual * above}
     return alike if len(alike) >= max(2, _NEARLY_ALL * len(values)) else set()
 
@@ -185,7 +186,7 @@ def _on_one_scale(values: dict[str, Values], measure: str) -> set[str]:
 def _breaks(values: Values, measure: str, classes: int) -> Cuts:
     cuts, free = natural_breaks(values, classes), _high(values)
     splits_free_flow = cuts[0] > _FREE * free or (classes == _FITTED_CLASSES and cuts[-1] > _IN_FREE_FLOW * free)
-    if "speed" not in measure.lower() or free <= 0 or not splits_free_flow:
+    if not is_speed(measure) or free <= 0 or not splits_free_flow:
         return cuts
     # Breaks in the speeds of a road that seldom jams would make two classes of its noise.
     shares = np.linspace(_JAMMED, _FREE, classes - 1)

@@ -18,7 +18,7 @@ from lagrules.files.fitting import choose_classes, choose_step, infer_period
 from lagrules.files.merging import merge
 from lagrules.files.parts import Parts, read_parts
 from lagrules.files.pieces import Pieces
-from lagrules.files.positions import read_positions
+from lagrules.files.positions import in_road_order, read_positions
 from lagrules.files.request import AbsentError, Request
 from lagrules.files.scope import changes_of, with_trend_classes, within
 from lagrules.files.tables import Batches, Source, Table
@@ -150,14 +150,17 @@ def _loaded(parts: Parts, request: Request, fit_before: FitBefore = None) -> Loa
     step = choose_step(options.step, period, notes) if parts.timed else options.step or ROW
     grid = Grid(step, options.timezone)
     pieces = within(merged.pieces, options, grid)
+    positions = read_positions(request.positions_file, pieces.sensors) if request.positions_file else {}
+    if positions and not options.sensors:
+        pieces = pieces.only(in_road_order(pieces.sensors, positions))
     notes.insert(0, _summary(pieces, grid, period, inferred=options.step is None))
     values = Settings.given_in(options) | {"sensors": pieces.sensors, "step": step}
     if merged.codes:
         values["missing"] = (*options.missing, *merged.codes)
     if request.adjacency_file:
         values["adjacency"] = read_adjacency(request.adjacency_file, pieces.sensors)
-    if request.positions_file:
-        values["positions"] = read_positions(request.positions_file, pieces.sensors)
+    if positions:
+        values["positions"] = positions
     before = fit_before(Settings.parse(values)) if callable(fit_before) else fit_before
     if options.trends:
         if request.group:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from lagrules.files.known import CODE
 from lagrules.files.pieces import Pieces
 from lagrules.files.series import QUALITY
-from lagrules.mining.align.measures import never_negative
 from lagrules.models.errors import InputError
+from lagrules.models.measures import never_negative
 from lagrules.models.readings import Readings
 from lagrules.models.spans import DAY_MS
 from lagrules.models.wording import counted, listed

@@ -27,6 +27,7 @@ from lagrules.mining.align.alignment import by_sensor_and_time, rising
 from lagrules.mining.align.times import epoch_ms
 from lagrules.models.errors import InputError
 from lagrules.models.layout import FileOptions
+from lagrules.models.measures import is_count, is_speed
 from lagrules.models.readings import Readings
 from lagrules.models.wording import counted
 
@@ -139,6 +140,7 @@ class Part:
         """How many rows have values, but no time or no sensor."""
         self.sizes: dict[str, int] = {}
         """How many cells each sensor has, blank ones too."""
+        self._idle = 0
         self._first_lost, self._times = "", Times(np.zeros(0, np.int64))
         self._owners = {owner: place for place, owner in enumerate(dict.fromkeys(one.sensor for one in plan.series))}
         self._wanted = {*plan.options.sensors, *(lane for lanes in plan.options.stations.values() for lane in lanes)}
@@ -219,6 +221,8 @@ class Part:
         if self.lost:
             what = "a time or a sensor" if self.plan.sensor else "a time"
             notes.append(f"{name}: left out {counted(self.lost, 'row')} without {what}{self._first_lost}")
+        if self._idle:
+            notes.append(f"{name}: left out {counted(self._idle, 'speed')} of 0 where no vehicle was counted")
         if not sizes.any():
             notes.append(f"{name} has no rows of readings")
 
@@ -275,6 +279,9 @@ class Part:
             block = self._values.read(plan, series, rows, decimal, self._are_states).reshape(len(series), height)
             if measure in plan.export.zero_is_missing:
                 block = np.where(block == 0, np.nan, block)
+            elif is_speed(measure) and len(series) == 1 and (block == 0).any():
+                is_idle = (block == 0) & _no_vehicle(table.frame if rows is None else table.frame[rows])
+                block, self._idle = np.where(is_idle, np.nan, block), self._idle + int(is_idle.sum())
             values[index][[self._owners[one.sensor] for one in series]] = block
         return values
 
@@ -283,6 +290,13 @@ def in_order(readings: Readings) -> Readings:
     """By sensor and time, and otherwise as they came."""
     is_sorted = rising(readings.sensor, readings.time_ms, strictly=False)
     return readings if is_sorted else readings[by_sensor_and_time(readings)]
+
+
+def _no_vehicle(frame: pl.DataFrame) -> NDArray[np.bool_]:
+    """The rows in which a count of vehicles is 0."""
+    counts = [cells for cells in frame if is_count(cells.name) and not cells.dtype.is_nested()]
+    zeros = [cells.cast(pl.String).str.contains(r"^\s*0([.,]0*)?\s*$").fill_null(False) for cells in counts]
+    return np.array([each.to_numpy() for each in zeros], np.bool_).reshape(-1, len(frame)).any(axis=0)
 
 
 def _names(plan: Plan) -> tuple[list[str], NDArray[np.uint32]]:

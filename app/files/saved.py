@@ -45,6 +45,7 @@ def save_rules(path: str | os.PathLike[str], rules: pl.DataFrame, loaded: Loaded
         )
     settings, grid, ticks = loaded.settings, loaded.settings.grid, loaded.windowed.ticks
     meaning = settings.model_dump(mode="json", include=_MEANING if grid.timed else _MEANING - {"step"})
+    meaning |= settings.model_dump(mode="json", include={"missing", "min_quality"}, exclude_defaults=True)
     meaning |= {"trends": trends, "as_states": not settings.states}
     records = [rule | {"text": text_of(rule, grid.step)} for rule in rules.iter_rows(named=True)]
     saved = Saved(FORMAT, grid.label(int(ticks[0])), grid.label(int(ticks[-1])), meaning, records)

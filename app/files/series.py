@@ -38,6 +38,8 @@ _MEASURES = (
     STATE,
 )
 """In order of preference."""
+_QUALITY_FILE = re.compile(rf"^quality|(pct|percent)_?observed|^(?!.*observed_?({'|'.join(_MEASURES)})).*observed")
+"""`observed_speed.csv` holds speeds, and `speed_observed.csv` says how much of them was observed."""
 _DATE_IN_NAME = re.compile(r"(?<!\d)(19|20)\d\d([-_.]?[01]\d[-_.]?[0-3]\d|[-_.][01]\d)(?!\d)")
 
 
@@ -183,7 +185,7 @@ def _file_name(table: Table, request: Request) -> tuple[str, str]:
     name = stem(table)
     quality = request.options.quality_column
     if (quality and key(quality) in (key(name), key(PurePath(table.name).name))) or (
-        not quality and re.search("observed|^quality", key(name))
+        not quality and _QUALITY_FILE.search(key(name))
     ):
         return QUALITY, _without(quality or "(pct|percent)?_?(observed|quality)", name, escape=bool(quality))
     words = {**{word: word for word in (*request.likely, *_MEASURES[:-1])}, **request.measures}

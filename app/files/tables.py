@@ -45,8 +45,6 @@ _LEAST_BLOCK_LINES = 300
 _BATCH_ROWS = 250_000
 _HEAD_ROWS = 200
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_NOT_ONLY_WESTERN = re.compile(r"[ŒœŸ¯ÀÃÅÆÈÊÌÏÐÑÒÕØÙÛÞàãåæèêìïðñòõøùûþÿ]|[£¥ª³¹º¼¿¾][a-z]|[a-z]{2}[³¹º¿¾]")
-"""What Windows-1252 makes of the letters of 1250, and of most in 1251. Outside a word, ³ or £ is taken as written."""
 _SPILL = "\0"
 """A column past the header's last, which shows rows that are too long."""
 _JSON_ARRAY = re.compile(rb"\s*\[\s*\{")
@@ -143,10 +141,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[io.BufferedReader]:
     except (OSError, EOFError, zlib.error, csv.Error, UnicodeError, pl.exceptions.PolarsError) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         if isinstance(error, UnicodeError) or "utf-8" in reason.lower():
-            reason = (
-                "it is not all UTF-8, and its letters could be those of several languages; save it as CSV UTF-8, or "
-                "give --encoding: windows-1252 for Western Europe, windows-1250 for Central, windows-1251 for Cyrillic"
-            )
+            reason = "it is not all UTF-8; save it as CSV UTF-8, or give its --encoding, such as windows-1250"
         elif "malformed" in reason or "could not parse" in reason:
             reason = 'a quotation mark (") is not closed, or stands inside a cell that is not quoted'
         raise InputError(f"{name}: {reason}") from None
@@ -167,22 +162,18 @@ def as_utf8(stream: io.BufferedReader, encoding: str | None = None) -> IO[bytes]
             file.seek(-len(head), os.SEEK_CUR)  # This spares a copy of every block.
             return file
         return stream
-    refused = _NOT_ONLY_WESTERN if found[0].encoding == "cp1252" else None
-    return io.BufferedReader(_Encoded(io.TextIOWrapper(stream, found[0].encoding), refused))
+    return io.BufferedReader(_Encoded(io.TextIOWrapper(stream, found[0].encoding)))
 
 
 class _Encoded(io.RawIOBase):
-    def __init__(self, text: IO[str], refused: re.Pattern[str] | None = None) -> None:
-        self._text, self._refused = text, refused
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        text = self._text.read(len(buffer) // 4)
-        if self._refused and self._refused.search(text):
-            raise UnicodeError
-        content = text.encode()
+        content = self._text.read(len(buffer) // 4).encode()
         buffer[: len(content)] = content
         return len(content)
 

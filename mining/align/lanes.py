@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lagrules.mining.align.alignment import by_sensor_and_time, means_of, run_starts
-from lagrules.mining.align.measures import is_count
+from lagrules.models.measures import is_count
 from lagrules.models.packing import compress, decompress
 from lagrules.models.readings import WHOLE_STATION, Readings
 

@@ -20,13 +20,13 @@ from lagrules.mining.align.clock import Clock
 from lagrules.mining.align.filling import LEARNING_TICKS, Filling
 from lagrules.mining.align.jitter import REACH_TICKS
 from lagrules.mining.align.lanes import MAX_LANES, Lanes
-from lagrules.mining.align.measures import is_count
 from lagrules.mining.align.placing import Placing
 from lagrules.mining.align.silence import Silence
 from lagrules.mining.align.stored import Head, Limits, Revisions, times_of_format_1
 from lagrules.mining.align.verdicts import new_and_conflicting, rejections, unfolded, with_own_states
 from lagrules.models.events import MAX_STATES, Events
 from lagrules.models.groups import Group
+from lagrules.models.measures import is_count
 from lagrules.models.packing import nest, pack, unnest, unpack
 from lagrules.models.readings import EARLIEST_MS, Readings
 from lagrules.models.rejections import Reason, Rejection

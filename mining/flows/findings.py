@@ -78,14 +78,14 @@ class _Sightings:
         return len(seen)
 
 
-def findings(rules: pl.DataFrame) -> pl.DataFrame:
+def findings(rules: pl.DataFrame, intervals: int | None = None) -> pl.DataFrame:
     """The rules that stand for findings, in order, with more columns.
 
     `itemset` is a number for its items in either direction, and `both_ways` tells that its interval has both.
-    It was `seen` in so many of the `intervals` that have rules, which may be `always`.
+    It was `seen` in so many of the `intervals`, which may be `always`. Unless given, they are those that have rules.
     """
     rules = _ranked(rules.filter(pl.col("count").is_not_null()))
-    intervals = rules["place"].n_unique()
+    intervals = intervals or rules["place"].n_unique()
     best = rules.filter(pl.col("itemset").is_first_distinct())
     if intervals <= 1:
         # Rules of a network tell of the same flows in many ways. Baskets have no direction, and are all listed.

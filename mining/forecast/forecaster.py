@@ -16,8 +16,7 @@ from lagrules.mining.forecast.levels import Flags, Floats, Indices
 from lagrules.mining.forecast.model import StateModel
 from lagrules.mining.forecast.reasons import CAUSES, Reasons, explain
 from lagrules.mining.forecast.series import CARRY_TICKS, TICKS_BACK, blocks
-from lagrules.mining.rules.restrictions import default_targets
-from lagrules.models.errors import LimitError
+from lagrules.mining.rules.restrictions import check_successors, default_targets
 from lagrules.models.events import MISSING, Events
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS
@@ -27,8 +26,6 @@ CERTAIN = 10_000
 """Probabilities are given in whole parts of this, so that a score can be recounted exactly from what was published."""
 Parts = NDArray[np.int16]
 
-MAX_FORECASTS = 300_000
-"""Bounds the memory of tables by successor and lag. It admits 5,000 sensors with 5 targets."""
 # The history is four weeks, within these bounds. Its cells allow a week of five-minute ticks from 5,000 sensors.
 _HISTORY_MS, _LEAST_HISTORY_TICKS, _MOST_HISTORY_TICKS = 28 * DAY_MS, 8064, 40_320
 _MOST_HISTORY_CELLS = 5000 * 2016
@@ -225,9 +222,5 @@ def _targets(history: Events, settings: Settings) -> dict[str, Indices]:
                 own = readings[columns, history.states.index(target)]
                 chosen[target][columns] = own >= least_count(settings.min_support, len(history))
     targets = {target: np.flatnonzero(flags & wanted) for target, flags in chosen.items() if (flags & wanted).any()}
-    if (successors := sum(map(len, targets.values()))) * settings.max_lag > MAX_FORECASTS:
-        raise LimitError(
-            f"{successors:,} successors at {settings.max_lag} lags are more than the limit of {MAX_FORECASTS:,}; "
-            "give targets or successor_sensors, or lower max_lag"
-        )
+    check_successors(sum(map(len, targets.values())), settings)
     return targets

@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 from lagrules.mining.episodes.items import ranges
 from lagrules.mining.episodes.paths import Paths, item_of
 from lagrules.models.arrivals import END
-from lagrules.models.errors import ConfigError
+from lagrules.models.errors import ConfigError, LimitError
 from lagrules.models.rules import CLOCK, Item
 from lagrules.models.settings import Settings
 
+_MAX_SUCCESSOR_LAGS = 300_000
+"""Bounds the memory of tables by successor and lag. It admits 5,000 sensors with 5 targets."""
 _NORM_SHARE = 0.6  # Clearly more than half, so that of two states about as common, both are targets.
 
 
@@ -39,6 +41,14 @@ def _check(key: str, names: Iterable[str], known: Collection[str]) -> None:
         name = min(unknown)
         choices = known if len(known) <= 12 else get_close_matches(name, known)
         raise ConfigError(f"{key}: {name!r} is not known" + (f"; try {', '.join(choices)}" if choices else ""))
+
+
+def check_successors(count: int, settings: Settings) -> None:
+    if count * settings.max_lag > _MAX_SUCCESSOR_LAGS:
+        raise LimitError(
+            f"{count:,} successors at {settings.max_lag} lags are more than the limit of {_MAX_SUCCESSOR_LAGS:,}; "
+            "give targets or successor_sensors, or lower max_lag"
+        )
 
 
 def default_targets(readings: Mapping[str, int]) -> list[str]:

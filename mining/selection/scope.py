@@ -5,13 +5,12 @@ from numpy.typing import NDArray
 
 from lagrules.mining.bits import count
 from lagrules.mining.episodes.items import ItemTable, clock_items, ranges
-from lagrules.mining.rules.restrictions import default_targets, nearness
+from lagrules.mining.rules.restrictions import check_successors, default_targets, nearness
 from lagrules.mining.selection.persistence import Persistence
 from lagrules.mining.selection.window import Window
 from lagrules.models.errors import LimitError
 from lagrules.models.rules import DAY, TIME, Item
 
-_MAX_FORECASTS = 300_000  # Bounds the memory of tables by successor and lag. It admits 5,000 sensors with 5 targets.
 _WORDS_A_TRIAL = 32  # A trial costs about as much as reading this many more words of a bitmap.
 _MAX_WORDS = 2 * 10**11  # Reading so many takes a few minutes.
 
@@ -30,11 +29,7 @@ def successors(window: Window) -> list[Item]:
         for state in dict.fromkeys(states)
         if window.readings[sensor].get(state, 0) >= least
     ]
-    if len(found) * settings.max_lag > _MAX_FORECASTS:
-        raise LimitError(
-            f"{len(found):,} successors at {settings.max_lag} lags are more than the limit of {_MAX_FORECASTS:,}; "
-            "give targets or successor_sensors, or lower max_lag"
-        )
+    check_successors(len(found), settings)
     return found
 
 

@@ -63,11 +63,6 @@ class Selector:
         return chosen.selection(window)
 
 
-def selection_of(events: Events, settings: Settings) -> Selection:
-    """The rules worth reading in a single window."""
-    return Selector(settings).select(events)
-
-
 class _Chosen:
     """The choices of a settled part, ranked and ready to be counted in the windows around it. It never changes."""
 

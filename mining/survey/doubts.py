@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.align.measures import never_negative
 from lagrules.mining.survey.jams import Flags, Integers, Jam
 from lagrules.mining.survey.road import NOBODY, Places, orderliness, partners
 from lagrules.models.events import MISSING, Events
+from lagrules.models.measures import never_negative
 from lagrules.models.settings import Settings
 from lagrules.models.spans import DAY_MS, HOUR_MS
 from lagrules.models.survey import Doubt, Reason

@@ -6,11 +6,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lagrules.mining.align.measures import never_negative
 from lagrules.mining.arrivals.changes import members
 from lagrules.mining.episodes.items import ranges
 from lagrules.models.arrivals import END
 from lagrules.models.events import MISSING, Events
+from lagrules.models.measures import is_occupancy, is_speed, never_negative
 from lagrules.models.settings import Settings
 
 Flags = NDArray[np.bool_]
@@ -19,7 +19,6 @@ Speeds = NDArray[np.float32]
 
 UNNAMED = "value"
 _NAME_OF_A_QUEUE = re.compile("congested|congestion|jam(med)?|queued?", re.IGNORECASE)
-_SPEED, _OCCUPANCY = re.compile("speed|vmed", re.IGNORECASE), re.compile(r"occ|ocupacion|density", re.IGNORECASE)
 _LOWEST, _HIGHEST = 0, -1
 
 
@@ -52,8 +51,8 @@ class Jam(NamedTuple):
         if events.values is None or self.measure is None or not self.falls:
             return None
         name = settings.measures[self.measure]
-        is_speed = _SPEED.search(name) or (name == UNNAMED and settings.states[name].cuts[0] > 0)
-        return events.values[:, :, self.measure] if is_speed else None
+        has_speeds = is_speed(name) or (name == UNNAMED and settings.states[name].cuts[0] > 0)
+        return events.values[:, :, self.measure] if has_speeds else None
 
     @classmethod
     def _suggested(cls, events: Events, settings: Settings) -> Self | None:
@@ -66,9 +65,9 @@ class Jam(NamedTuple):
         states = settings.states_of("") or sorted(_states_seen(events))
         if named := next(filter(_NAME_OF_A_QUEUE.fullmatch, states), None):
             return next((jam for jam in ends if jam.state == named), cls(named))
-        for pattern, falls in (_SPEED, True), (_OCCUPANCY, False):
+        for is_of_kind, falls in (is_speed, True), (is_occupancy, False):
             for jam in ends:
-                if jam.falls == falls and pattern.search(settings.measures[jam.measure or 0]):
+                if jam.falls == falls and is_of_kind(settings.measures[jam.measure or 0]):
                     return jam
         # Flow alone cannot tell a queue from an empty road. Of anything else, the rarer extreme is the remarkable one.
         if len(settings.measures) != 1 or never_negative(settings.measures[0]):

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from lagrules.cli.printing import print_rules, write_csv
+from lagrules.cli.printing import print_frames, print_rules, write_csv
 from lagrules.models.config import Config
 
 FIGURE_1 = [Path(__file__).parents[2] / "docs/figure1.csv", "--all", "--min-support", "0.2", "--max-lag", "5"]
@@ -150,3 +150,16 @@ def test_the_report_holds_the_rules_and_spares_the_input(run, write, tmp_path):
     path = write(speeds("a"))
     assert run("mine", path, "--report", path)[0] == 2
     assert path.read_bytes() == speeds("a").encode()
+
+
+def test_a_finding_is_seen_among_all_intervals_with_or_without_rules(run, write):
+    flows = [(300 * window, f"10.0.{window}.{n}", 1000 + n) for window in range(6) for n in range(50)]
+    flows += [(1200, "10.9.9.9", 22)] * 200
+    text = "start,end,src_ip,dst_port\n" + "".join(f"{time},{time},{host},{port}\n" for time, host, port in flows)
+    status, out, _ = run("flows", write(text), "--window", 300)
+    assert (status, " 1/6 " in out, "surprise" in out) == (0, True, True)
+
+
+def test_later_frames_stay_under_the_header_of_a_csv(capsys):
+    print_frames([pl.DataFrame({"a": 1, "b": 2, "c": 3}), pl.DataFrame({"c": 6, "a": 4})], "csv")
+    assert capsys.readouterr().out == "a,b,c\n1,2,3\n4,,6\n"

@@ -35,6 +35,12 @@ def test_saved_rules_have_their_own_figures_in_their_own_data(tmp_path, options)
     assert again.drop("score").equals(counted.drop("score"))
 
 
+def test_saved_rules_bring_what_means_no_reading(tmp_path):
+    frame = pl.read_csv(SPEED).with_columns(MP6=pl.when(pl.int_range(pl.len()) % 50 == 0).then(0).otherwise("MP6"))
+    mined = lagrules.mine(frame, save=tmp_path / "rules.json", missing=[0], **CLASSES)
+    assert lagrules.count(frame, tmp_path / "rules.json")["precursor_support"].equals(mined["precursor_support"])
+
+
 def test_a_period_gives_what_a_file_of_it_gives(tmp_path):
     frame = pl.read_csv(SPEED, try_parse_dates=True)
     time = pl.col(frame.columns[0]).dt.replace_time_zone(None)

@@ -200,3 +200,23 @@ def test_each_option_that_a_refusal_names_helps(run, write, text, option, given,
 def test_a_refusal_names_no_option_where_none_helps(run, write):
     status, _, message = run("init", write(table("time,a", "{t},{v}\n{t},{w}")))
     assert (status, "--" in message) == (2, False)
+
+
+def test_a_speed_of_zero_is_no_reading_where_no_vehicle_was_counted(write):
+    lanes = "1,60,5\n", "2,0,0\n"
+    text = "".join(f"2024-01-01 00:00,a,{lane}" for lane in lanes) + "2024-01-01 00:05,a,1,0,2\n"
+    loaded = load(write("time,station,lane,speed,volume\n" + text), cuts=[45])
+    assert rows(loaded) == [("2024-01-01T00:00", "a", 60), ("2024-01-01T00:05", "a", 0)]
+    assert any("1 speed of 0 where no vehicle" in note for note in loaded.notes)
+
+
+def test_a_file_of_observed_speeds_is_no_mask(write):
+    loaded = load(write("time,a,b\n2024-01-01 00:00,60,0\n2024-01-01 00:05,50,40\n", "observed_speed.csv"), cuts=[45])
+    assert (loaded.settings.measures, len(rows(loaded))) == (("speed",), 4)
+
+
+def test_positions_set_the_order_and_a_roads_number_is_none(write):
+    speeds = write("time,b,c,a\n2024-01-01 00:00,2,3,1\n2024-01-01 00:05,2,3,1\n")
+    loaded = load(speeds, cuts=[45], positions=write("id,freeway,mile\na,405,1\nb,405,2.5\nc,405,4\n", "stations.csv"))
+    assert (loaded.settings.sensors, loaded.settings.positions) == (("a", "b", "c"), {"a": 1, "b": 2.5, "c": 4})
+    assert [row[1:] for row in rows(loaded)[:3]] == [("a", 1), ("b", 2), ("c", 3)]

@@ -118,8 +118,6 @@ def test_numbers_are_held_exactly():
 )
 def test_letters_that_differ_between_code_pages(write, name, encoding):
     path = write(f"{name};b\n1;2\n".encode(encoding))
-    with pytest.raises(InputError, match="--encoding"):
-        cells(path)
     assert cells(path, encoding=encoding)[0] == (name, "b")
 
 

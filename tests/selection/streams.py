@@ -4,7 +4,7 @@ import numpy as np
 
 from lagrules.mining.episodes.items import ItemTable
 from lagrules.mining.rules.frames import rule_frame
-from lagrules.mining.selection.select import selection_of
+from lagrules.mining.selection.select import Selector
 from lagrules.models.events import MISSING, Events
 from lagrules.models.rules import Item
 from lagrules.models.settings import Settings
@@ -51,7 +51,7 @@ def with_holes(codes, seed=0):
 def mined(events, **options):
     """The published records, best first."""
     settings = Settings.parse(options)
-    return rule_frame(selection_of(events, settings).rules, settings.grid).to_dicts()
+    return rule_frame(Selector(settings).select(events).rules, settings.grid).to_dicts()
 
 
 def holds(item, events, settings):

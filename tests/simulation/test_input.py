@@ -171,3 +171,13 @@ def test_a_group_on_a_shared_topic_hears_of_others_records_only_every_few_second
         assert batches() == before
         site.wait(6)
         assert (batches(), site.health("h").lag) == (before + 1, 0)
+
+
+def test_a_speed_of_zero_is_no_reading_where_no_vehicle_was_counted():
+    states = {"speed": {"cuts": [45], "labels": ["slow", "free"]}}
+    group = {"sensors": ["a", "b"], "step": "5m", "period": "5m", "states": states, "fields": {"speed": "data.speed"}}
+    with Simulation(groups={"g": group}) as site:
+        for sensor, volume in ("a", 0), ("b", 3):
+            site.send(f"sensors.{sensor}", {"time": site.now, "data": {"speed": 0, "volume": volume}})
+        site.wait(1)
+        assert [event["states"] for event in site.records("events", "g")] == [{"b": "slow"}]

@@ -17,9 +17,9 @@ from lagrules.agents.jobs.sensors.routes import NO_SENSOR, NOWHERE, Routes
 from lagrules.agents.jobs.sensors.unset_lanes import UnsetLanes
 from lagrules.agents.kafka.records import NO_RECORDS, Fetch, Partition, Records, factorize
 from lagrules.mining.align.alignment import align
-from lagrules.mining.align.measures import never_negative
 from lagrules.models.config import Config
 from lagrules.models.groups import Group
+from lagrules.models.measures import is_speed, never_negative
 from lagrules.models.packing import pack
 from lagrules.models.readings import WHOLE_STATION, Readings
 from lagrules.models.rejections import Reason, Rejection
@@ -193,6 +193,8 @@ class _Decoded:
             column[:] = documents.numbers(fields.get(measure, measure), dialect)
             if never_negative(measure):
                 column[column < 0] = np.nan
+            if is_speed(measure) and len(zeros := np.flatnonzero(column == 0)):
+                column[zeros[documents.count_no_vehicle(fields.get(measure, measure), zeros)]] = np.nan
         if not dialect.measures:
             values[:, 0] = self._state_codes(documents, fields.get("state", "state"))
         if "quality" in fields or dialect.min_quality is not None:

@@ -41,5 +41,6 @@ def command(
         if format != "table" or by_interval or query.all or query.itemsets or options.get("gone"):
             print_flow_rules(search.frames(), format, query.timezone)
         else:
-            print_findings(search.frames(), query.timezone)
+            frames = list(search.frames())
+            print_findings(frames, query.timezone, search.intervals_mined)
     note(*search.notes)

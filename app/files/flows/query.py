@@ -102,6 +102,10 @@ class FlowSearch:
             yield frame if self._reader.timed else frame.with_columns(interval=pl.lit(None, pl.List(pl.Int64)))
 
     @property
+    def intervals_mined(self) -> int:
+        return self._history.totals["intervals"]
+
+    @property
     def faults(self) -> list[str]:
         """What was left out, could not be found, or may be a slip."""
         return self._reader.notes + self._look_alikes
