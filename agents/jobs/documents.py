@@ -75,9 +75,9 @@ class Documents:
 
     def count_no_vehicle(self, path: str, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
         """For each of `rows`, whether a count of vehicles beside the field at `path` is 0."""
-        parent = path.rpartition(".")[0]
+        parent, _, own = path.rpartition(".")
         documents = (self.documents[row] for row in rows.tolist())
-        return np.array([_counts_none(follow(each, parent) if parent else each) for each in documents], np.bool_)
+        return np.array([_counts_none(follow(each, parent) if parent else each, own) for each in documents], np.bool_)
 
     def texts(self, path: str, *, required: bool = True) -> list[str | None]:
         """Text, with whole numbers and booleans as they are written, and None for null."""
@@ -175,9 +175,11 @@ def follow(document: Any, path: str) -> Any:
     return follow(document[key], rest) if rest and isinstance(document, dict) and key in document else ABSENT
 
 
-def _counts_none(fields: object) -> bool:
+def _counts_none(fields: object, speed: str) -> bool:
     pairs = fields.items() if isinstance(fields, dict) else ()
-    return any(value in (0, "0", "0.0") and type(name) is str and is_count(name) for name, value in pairs)
+    return any(
+        value in (0, "0", "0.0") and type(name) is str and name != speed and is_count(name) for name, value in pairs
+    )
 
 
 def _plain_numbers(values: Sequence[Any]) -> NDArray[np.float64] | None:

@@ -101,7 +101,7 @@ message Gateway { message Batch { google.protobuf.Timestamp time = 1; repeated r
 def test_protobuf_registered_as_a_descriptor_or_as_source(registry):
     file = describe(Schema("protobuf", BATCH_PROTO, {"lane.proto": LANE_PROTO}))
     kind = GetMessageClass(file.message_types_by_name["Gateway"].nested_types[0])
-    lanes = [{"speed": 0.7, "mph": {"value": 0}, "parts": [{}]}, {"station": "b", "flow": 3, "more": {"x": 2}}]
+    lanes = [{"speed": 0.7, "parts": [{}]}, {"station": "b", "flow": 3, "mph": {"value": 0}, "more": {"x": 2}}]
     client = SchemaRegistryClient(registry.client)
     from_python = serializer(ProtobufSerializer, kind, client)(kind(time=WHEN, d=lanes))
     client.register_schema("lane", Source(LANE_PROTO, "PROTOBUF"))
@@ -111,7 +111,7 @@ def test_protobuf_registered_as_a_descriptor_or_as_source(registry):
         (from_java, "speed", [0.7, None]),
         (from_python, "speed", [0.7, None]),
         (from_python, "flow", [0, 3]),
-        (from_python, "mph", [0, None]),
+        (from_python, "mph", [None, 0]),
     ]:
         rows = read(
             [value], registry.options, format="protobuf", records="d", fields={"sensor": "station", "speed": path}

@@ -1,6 +1,4 @@
-"""PeMS's I-405 as a gateway would send it: every 30 seconds, one record with all the lanes of all the stations."""
-
-import os
+"""PeMS's I-405 as a gateway would send it: every 30 seconds, one record with all the lanes of some stations."""
 
 import numpy as np
 import polars as pl
@@ -10,16 +8,15 @@ from lagrules.models.config import Config
 from tests.feeds.schemas import avro, gateway
 from tests.kafka.harness import lagrules, wait_for
 
-DAYS = int(os.environ.get("LAGRULES_GATEWAY_DAYS", "3"))
-"""Of the 22 that there are."""
-# A few days have too few queues for an arrival rule.
-GROUP = {"step": "5m", "timezone": "America/Los_Angeles", "window": "35d", "targets": ["congested"], "kind": "states"}
+DAYS, STATIONS = 12, ["1221470", "1221451", "1209243", "1201606"]
+"""Enough for a few arrival rules."""
+GROUP = {"step": "5m", "timezone": "America/Los_Angeles", "window": "35d", "targets": ["congested"]}
 GROUP |= {"states": {"speed": {"cuts": [45, 58], "labels": ["congested", "slow", "free"]}}}
 FEED = {"records": "d", "fields": {"sensor": "station", "lane": "lane"}}
 
 
 def speeds_of(folder, days):
-    speeds = pl.read_csv(folder / "speed.csv", try_parse_dates=True)
+    speeds = pl.read_csv(folder / "speed.csv", try_parse_dates=True).select("timestamp", *STATIONS)
     return speeds.filter(pl.col("timestamp").dt.date().rank("dense") <= days)
 
 

@@ -15,13 +15,13 @@ pytestmark = pytest.mark.kafka
 @pytest.mark.long
 def test_every_fault_once(tmp_path):
     with one_broker(tmp_path / "kafka") as node:
-        run(tmp_path, [node], ["restart broker", *WORKER_FAULTS], seed=0)
+        run(tmp_path, [node], ["restart broker", *WORKER_FAULTS], seed=0, burst=8)
 
 
 @pytest.mark.long
 def test_three_brokers_losing_one(tmp_path):
     with three_brokers(tmp_path / "kafka") as nodes:
-        run(tmp_path, nodes, ["restart broker"], seed=0)
+        run(tmp_path, nodes, ["restart broker"], seed=0, burst=8)
 
 
 async def hang(site):

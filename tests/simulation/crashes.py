@@ -23,11 +23,11 @@ TICKS = 288
 FLOWS = {"window": "1h", "min_flows": 5, "min_support": 0.2, "gone": True, "items": ["src_ip", "dst_port", "proto"]}
 
 
-def trial(seed, needs_rules=True):
+def trial(seed, needs_rules=True, ticks=TICKS):
     """Run one day, check it, and return the faults that struck. In a few days of a sweep, no rule beats chance."""
     rng, bad = random.Random(seed), Counter()
-    rows = [row for sensors in GROUPS.values() for row in traffic.speeds(TICKS, sensors, seed)]
-    flows = [_flow(rng, tick) for tick in range(TICKS) for _ in range(2)]
+    rows = [row for sensors in GROUPS.values() for row in traffic.speeds(ticks, sensors, seed)]
+    flows = [_flow(rng, tick) for tick in range(ticks) for _ in range(2)]
     common = {"step": "5m", "states": traffic.STATES, "min_support": 0.05, "epsilon": 0.02, "max_lag": 4}
     groups = {method: common | {"sensors": list(sensors), "method": method} for method, sensors in GROUPS.items()}
     groups["tlt"]["topic"] = "shared"

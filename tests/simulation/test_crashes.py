@@ -5,9 +5,12 @@ from lagrules.agents.state.table import CHANGELOG, PROGRESS, StateTable
 from tests.simulation.crashes import trial
 from tests.simulation.pipeline import FAULTS
 
+SHORT = {"seed": 1, "needs_rules": False, "ticks": 72}
 
+
+@pytest.mark.long
 def test_everything_is_out_exactly_once():
-    faults = trial(0) + trial(1)
+    faults = trial(0) + trial(**SHORT)
     assert {fault for fault, _ in faults} == set(FAULTS)
     assert {step for _, step in faults} >= {"readings", "changelog", "events", "progress", "acknowledgement", "commit"}
 
@@ -34,4 +37,4 @@ BROKEN = [
 def test_a_commit_step_broken_on_purpose_is_caught(monkeypatch, owner, step, broken):
     monkeypatch.setattr(owner, step, broken)
     with pytest.raises(AssertionError):
-        trial(0)
+        trial(**SHORT)

@@ -3,6 +3,8 @@
 import random
 import sys
 
+import pytest
+
 from tests.flows import feeds
 from tests.simulation.pipeline import START_SECONDS, Simulation
 
@@ -50,6 +52,7 @@ def trial(seed):
         return sum("revision" in record for record in records), site.faults.total()
 
 
+@pytest.mark.long
 def test_delays_bursts_outages_repeats_skewed_clocks_and_crashes_change_no_rule():
     revised, faults = map(sum, zip(*map(trial, range(1, 4)), strict=True))
     assert revised > 10

@@ -31,7 +31,7 @@ def trial(seed, ticks=130):
     feeds = {name: untidy(random, sensors, ticks, lateness, lead_ms=lateness // 8) for name, sensors in GROUPS.items()}
     sent = sorted((each for feed in feeds.values() for each in feed), key=lambda each: each.wall_ms)
     with Simulation(seed, workers=random.choice([1, 2]), partitions={"shared": 3}, groups=groups) as site:
-        site.crash_often(mean_steps=300)
+        site.crash_often(mean_steps=150)
         for wall_ms, sensor, time_ms, speed in sent:
             while site.now * 1000 < wall_ms:
                 site.run(random.choice([3, 10, 40]))
