@@ -294,9 +294,11 @@ def in_order(readings: Readings) -> Readings:
 
 def _no_vehicle(frame: pl.DataFrame) -> NDArray[np.bool_]:
     """The rows in which a count of vehicles is 0."""
-    counts = [cells for cells in frame if is_count(cells.name) and not cells.dtype.is_nested()]
-    zeros = [cells.cast(pl.String).str.contains(r"^\s*0([.,]0*)?\s*$").fill_null(False) for cells in counts]
-    return np.array([each.to_numpy() for each in zeros], np.bool_).reshape(-1, len(frame)).any(axis=0)
+    found = np.zeros(len(frame), np.bool_)
+    for cells in frame:
+        if is_count(cells.name) and not cells.dtype.is_nested():
+            found |= cells.cast(pl.String).str.contains(r"^\s*0([.,]0*)?\s*$").fill_null(False).to_numpy()
+    return found
 
 
 def _names(plan: Plan) -> tuple[list[str], NDArray[np.uint32]]:
