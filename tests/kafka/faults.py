@@ -1,4 +1,4 @@
-"""The seeded fault suite. `python -m tests.kafka.faults` runs its long form; CI runs each fault once.
+"""The seeded fault suite. `python -m tests.kafka.faults` runs its long form; CI runs each kind once.
 
 Faults strike real workers and brokers while they take the stream of `tests.kafka.stream`. With `--release`, each trial
 begins under an earlier release, which is killed amid its work.
@@ -146,7 +146,7 @@ class Trial:
         return False
 
 
-WORKER_FAULTS = ["kill", "compact", "terminate", "join", "pause", "damage", *(f"crash: {step}" for step in STEPS)]
+KINDS_OF_FAULT = ["kill", "compact", "terminate", "join", "pause", "damage"]
 
 
 def run(directory, nodes, faults, seed, report=lambda line: None, burst=4, release=None):
@@ -164,7 +164,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=100)
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--burst", type=int, default=4, help="how many ticks are sent at a time")
+    parser.add_argument("--burst", type=int, default=4, help="ticks sent at a time; above 10, none raises an alert")
     parser.add_argument("--release", metavar="PYTHON", help="an interpreter that has an earlier release installed")
     options = parser.parse_args()
     rng, say = random.Random(options.seed), lambda line: print(line, flush=True)
@@ -172,7 +172,7 @@ def main():
     if options.release:
         # What an earlier release made of its readings cannot be made again, so damage would call for a rebuild.
         weights["damage"] = 0
-    kinds = [*WORKER_FAULTS, "restart broker"]
+    kinds = [*KINDS_OF_FAULT, *(f"crash: {step}" for step in STEPS), "restart broker"]
     faults = rng.choices(kinds, [weights.get(kind, 1) for kind in kinds], k=options.faults)
     split = len(faults) * 4 // 5
     with tempfile.TemporaryDirectory(prefix="lagrules-faults-") as scratch:

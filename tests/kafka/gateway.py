@@ -1,4 +1,4 @@
-"""PeMS's I-405 as a gateway would send it: every 30 seconds, one record with all the lanes of some stations."""
+"""PeMS's I-405 as a gateway would send it: twice a tick, one record with all the lanes of some stations."""
 
 import numpy as np
 import polars as pl
@@ -21,18 +21,18 @@ def speeds_of(folder, days):
 
 
 def batches(folder, speeds):
-    """The file has only means, so lanes and half minutes are spread around them by amounts that cancel."""
+    """The file has only means, so lanes and halves of a tick are spread around them by amounts that cancel."""
     lanes = dict(pl.read_csv(folder / "stations.csv").select(pl.col("VDS").cast(pl.String), "lanes").iter_rows())
     sides = {name: (2 * np.arange(count) - count + 1).tolist() for name, count in lanes.items()}
     times = speeds["timestamp"].dt.replace_time_zone(GROUP["timezone"]).dt.epoch("ms")
     for time, row in zip(times, speeds.drop("timestamp").iter_rows(named=True), strict=True):
-        for half in range(10):
+        for half in range(2):
             entries = [
-                {"station": name, "lane": lane, "speed": speed and speed + side / 4 + half % 2 - 0.5, "flow": 8}
+                {"station": name, "lane": lane, "speed": speed and speed + side / 4 + half - 0.5, "flow": 8}
                 for name, speed in row.items()
                 for lane, side in enumerate(sides[name], 1)
             ]
-            yield {"time": time + half * 30_000, "d": entries}
+            yield {"time": time + half * 150_000, "d": entries}
 
 
 def last_tick(speeds):

@@ -29,10 +29,11 @@ _READING = {
 
 
 def wait_for(condition, what):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    """The longer it takes, the less often it looks, since looking takes the processors from what is awaited."""
+    deadline, pause = time.monotonic() + PATIENCE_SECONDS, 0.05
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what() if callable(what) else what}"
-        time.sleep(0.1)
+        time.sleep(pause := min(1.5 * pause, 0.6))
     return result
 
 

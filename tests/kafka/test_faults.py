@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 from aiokafka import AIOKafkaProducer
 
-from tests.kafka.cluster import one_broker, three_brokers
-from tests.kafka.faults import WORKER_FAULTS, run
+from tests.kafka.cluster import one_broker
+from tests.kafka.faults import KINDS_OF_FAULT, run
 from tests.kafka.harness import Site
 from tests.kafka.traffic import assert_in_step, group, produce, speeds, stamp
 
@@ -13,15 +13,11 @@ pytestmark = pytest.mark.kafka
 
 
 @pytest.mark.long
-def test_every_fault_once(tmp_path):
+def test_every_kind_of_fault(tmp_path):
+    """The simulation crashes at each step of a commit, and the long form also has three brokers."""
+    faults = ["restart broker", *KINDS_OF_FAULT, "crash: after chunks", "crash: before commit"]
     with one_broker(tmp_path / "kafka") as node:
-        run(tmp_path, [node], ["restart broker", *WORKER_FAULTS], seed=0, burst=8)
-
-
-@pytest.mark.long
-def test_three_brokers_losing_one(tmp_path):
-    with three_brokers(tmp_path / "kafka") as nodes:
-        run(tmp_path, nodes, ["restart broker"], seed=0, burst=8)
+        run(tmp_path, [node], faults, seed=0, burst=8)
 
 
 async def hang(site):
