@@ -153,6 +153,8 @@ def _loaded(parts: Parts, request: Request, fit_before: FitBefore = None) -> Loa
     positions = read_positions(request.positions_file, pieces.sensors) if request.positions_file else {}
     if positions and not options.sensors:
         pieces = pieces.only(in_road_order(pieces.sensors, positions))
+    if positions and (unplaced := [sensor for sensor in pieces.sensors if sensor not in positions]):
+        notes.append(f"No position for {counted(len(unplaced), 'sensor')}: {listed(unplaced)}")
     notes.insert(0, _summary(pieces, grid, period, inferred=options.step is None))
     values = Settings.given_in(options) | {"sensors": pieces.sensors, "step": step}
     if merged.codes:

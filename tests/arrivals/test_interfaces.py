@@ -88,6 +88,7 @@ def test_positions_come_from_a_file(speed, tmp_path):
     assert load(speed, positions=path).settings.positions == {"s0": 1.5, "s2": 4}
     path.write_text(";mile;station\n;1,5;s0\n")
     assert load(speed, positions=path).settings.positions == {"s0": 1.5}
+    assert any(note.startswith("No position for") for note in load(speed, positions=path).notes)
     path.write_text("station,mile\ns0,north\n")
     with pytest.raises(InputError, match="position of s0 is 'north'"):
         load(speed, positions=path)
