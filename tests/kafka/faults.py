@@ -56,7 +56,14 @@ class Trial:
         if not self.alive:
             self.site.start()
         self.await_mining(f"recovery from {fault}")
+        self.assert_none_gave_up()
         return time.monotonic() - began
+
+    def assert_none_gave_up(self):
+        """A worker ends only when it is told to, or killed."""
+        for worker in self.site.workers:
+            status = worker.process.poll()
+            assert status in (None, 0, -signal.SIGKILL), f"exit status {status}:\n{worker.log.read_text()[-8000:]}"
 
     def await_mining(self, what, ticks_ahead=0):
         """Wait until every group has mined a tick that is yet to be produced."""
@@ -156,7 +163,7 @@ def run(directory, nodes, faults, seed, report=lambda line: None, burst=4, relea
             report(f"{number:4} {fault}: mining again after {trial.strike(fault):.1f} s")
         trial.stream.stop()
         checked = trial.stream.verify()
-        assert {worker.process.poll() for worker in site.workers} <= {None, 0, -signal.SIGKILL}, site.logs()
+        trial.assert_none_gave_up()
         report(f"{len(faults)} faults on {len(nodes)} broker(s): {checked}, each exactly once")
 
 
