@@ -61,10 +61,10 @@ class App(faust.App):
         return self.topic(name, acks=False, allow_empty=True, **raw)
 
     def restored_offsets(self) -> Mapping[Partition, int]:
-        """The last offset of each changelog that the table holds."""
+        """The last offset of each changelog that the table holds. Faust has None for one that it has not begun."""
         tables: Any = self.tables
         tables.recovery.flush_buffers()
-        return dict(tables.recovery.active_offsets)
+        return {where: offset for where, offset in tables.recovery.active_offsets.items() if offset is not None}
 
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)

@@ -1,6 +1,7 @@
 """What we rely on in Faust and aiokafka beyond their documented interfaces."""
 
 import ast
+import asyncio
 import inspect
 import re
 from pathlib import Path
@@ -15,6 +16,7 @@ from aiokafka.protocol.fetch import FetchRequest
 from faust.assignor import PartitionAssignor
 from faust.tables.recovery import Recovery
 from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer
+from faust.types import TP
 
 from lagrules.agents.app import build_topology
 from lagrules.models.config import Config
@@ -78,3 +80,16 @@ def test_the_table_refuses_a_write_that_is_not_fenced():
     with pytest.raises(TypeError):
         table["g/chunk"] = b"state"
     assert table.chunks_by_job() == {}
+
+
+def test_a_changelog_that_faust_has_not_begun_to_restore_has_no_offset():
+    """A rebalance may hand Faust a partition just as the recovery before it ends."""
+
+    async def restored():
+        app, _, _, table = build_topology(Config.parse({"groups": {"g": {"sensors": ["a"], "step": "5m"}}}))
+        for number in 0, 1:
+            app.tables.recovery.add_active(table, TP("changelog", number))
+        app.tables.recovery.active_offsets[TP("changelog", 1)] = 0
+        return app.restored_offsets()
+
+    assert asyncio.run(restored()) == {("changelog", 1): 0}
