@@ -139,19 +139,23 @@ def _tally_pairs(
     delays: Table,
     repeats: Table,
 ) -> None:
+    followed = np.empty(len(rows), np.int64)
     for pair in range(len(lists)):
-        own, next_arrival, without = waits[items[pair]], ticks[0], 0
-        for place in range(bounds[lists[pair] + 1] - 1, bounds[lists[pair]] - 1, -1):
+        own, without, found = waits[items[pair]], 0, 0
+        # The few occasions with an arrival are set aside without a branch, which the processor would often guess wrong.
+        for event in rows[bounds[lists[pair]] : bounds[lists[pair] + 1]]:
             # Unsigned places spare the check for negative ones.
-            event = rows[np.uint64(place)]
+            wait = own[np.uint64(event)]
+            without += (wait == NO_ARRIVAL) & (first <= event) & (event < stop)
+            followed[np.uint64(found)] = event
+            found += wait > NO_ARRIVAL
+        delays[pair, NO_ARRIVAL], next_arrival = without, ticks[0]
+        for event in followed[:found][::-1]:
             wait, is_counted = own[np.uint64(event)], (first <= event) & (event < stop)
-            without += (wait == NO_ARRIVAL) & is_counted
-            if wait > NO_ARRIVAL:
-                arrival = ticks[np.uint64(event)] + wait
-                delays[pair, np.uint64(wait)] += is_counted
-                repeats[pair] += (arrival == next_arrival) & is_counted
-                next_arrival = arrival
-        delays[pair, NO_ARRIVAL] = without
+            arrival = ticks[np.uint64(event)] + wait
+            delays[pair, np.uint64(wait)] += is_counted
+            repeats[pair] += (arrival == next_arrival) & is_counted
+            next_arrival = arrival
 
 
 @kernel
