@@ -109,11 +109,14 @@ def latency(site: Site, readings: Readings) -> Iterator[tuple[object, ...]]:
 
 def main() -> None:
     with sites() as new_site:
-        # This comes first, and so compiles whatever kernels are not yet on disk.
+        week = repeated(district_7(), 7 * 288)
+        # This run compiles the kernels that are not yet cached.
+        with new_site() as site:
+            backlog(site, "warming", week, 20, topic="warming.in")
         with new_site() as site:
             rows = list(latency(site, repeated(i15(), 8064 + 260)))
         print_table("A tick's readings to its forecast, 28 days held", ["Case", "Ticks", "p50, ms", "p99, ms"], rows)
-        rows, week = [], repeated(district_7(), 7 * 288)
+        rows = []
         for name, readings, size, keys in [
             ("19 sensors, 19 topics, 2 years", repeated(i15(), 730 * 288), 19, {}),
             ("1,336 sensors in 67 groups, 1 topic, 7 days", week, 20, {"topic": "shared.in"}),
