@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -115,6 +115,13 @@ class Sender:
                 pass
         if self._failures:
             raise BrokerError(self._failures[0])
+
+    def abandon(self) -> None:
+        """Give up the records that the brokers have not confirmed, and wait until the client has let go of them."""
+        self.producer.purge(blocking=False)
+        while len(self.producer):
+            with suppress(KafkaException):
+                self.producer.poll(0.02)
 
 
 def _note_failure(failures: deque[str], error: KafkaError | None, message: Message) -> None:

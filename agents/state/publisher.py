@@ -1,7 +1,8 @@
 """Fenced output: one transactional producer for each partition of `readings`."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 
 from lagrules.agents.kafka.clients import TIMEOUT_SECONDS, Sender, doing
 from lagrules.agents.kafka.cluster import Cluster
@@ -34,8 +35,7 @@ class Publisher:
 
     def publish(self, records: Iterable[Record]) -> None:
         """Write all of `records` or none."""
-        with doing(f"commit partition {self._partition}"):
-            self._fenced.producer.begin_transaction()
+        with doing(f"commit partition {self._partition}"), self._transaction():
             self._send(self._fenced, records)
             self._fenced.producer.commit_transaction(_TRANSACTION_SECONDS)
 
@@ -49,12 +49,24 @@ class Publisher:
         if hanging := self._cluster.unsettled(names, _MARKER_SECONDS):
             topics = ", ".join(topic for topic, _ in hanging)
             log.warning("aborting a transaction that hangs on partition %d of %s", self._partition, topics)
-            with doing(f"abort a hanging transaction on partition {self._partition}"):
-                self._fenced.producer.begin_transaction()
+            with doing(f"abort a hanging transaction on partition {self._partition}"), self._transaction():
                 self._send(self._fenced, (Record(names[where], "(aborted)", None) for where in hanging))
                 self._fenced.flush()
                 self._fenced.producer.abort_transaction(TIMEOUT_SECONDS)
             self._cluster.settle(names)
+
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """Begin a transaction. If it fails, leave no record in flight.
+
+        librdkafka 2.16 frees memory twice when a broker answers "fenced" to a producer that is being destroyed.
+        """
+        self._fenced.producer.begin_transaction()
+        try:
+            yield
+        except Exception:
+            self._fenced.abandon()
+            raise
 
     def _send(self, sender: Sender, records: Iterable[Record]) -> None:
         """Each record goes to our own partition, so no other owner's transaction delays it."""

@@ -129,6 +129,9 @@ class Sender:
         if unsent:
             self._brokers.on_write("acknowledgement")
 
+    def abandon(self):
+        self._unsent = []
+
     def init_transactions(self, timeout):
         self._brokers.on_write("fence")
         self._brokers.end_transaction(self._id, "aborted")
